@@ -1,0 +1,92 @@
+//! Where ollie's files and programs are.
+
+use std::env;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// A variable that is set to something.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// A limit that the variable `name` may raise or lower. Anything but a number leaves the default.
+pub fn limit(name: &str, default: usize) -> usize {
+    variable(name).and_then(|value| value.trim().parse().ok()).unwrap_or(default)
+}
+
+pub fn home() -> PathBuf {
+    let from_passwd = || account_field(5).map(PathBuf::from);
+    absolute_variable("HOME").or_else(from_passwd).unwrap_or_else(|| "/".into())
+}
+
+/// The account's name as plan9port finds it: from the password file, not from `$USER`.
+pub fn user_name() -> String {
+    account_field(0).or_else(|| variable("USER")).unwrap_or_else(|| "none".into())
+}
+
+pub fn config() -> PathBuf {
+    xdg("XDG_CONFIG_HOME", ".config")
+}
+
+pub fn data() -> PathBuf {
+    xdg("XDG_DATA_HOME", ".local/share")
+}
+
+pub fn cache() -> PathBuf {
+    xdg("XDG_CACHE_HOME", ".cache")
+}
+
+/// The folder of the daemon's socket, named as plan9port names it.
+pub fn namespace() -> PathBuf {
+    if let Some(folder) = env::var_os("NAMESPACE").filter(|folder| !folder.is_empty()) {
+        return folder.into();
+    }
+    let display = variable("DISPLAY").unwrap_or_else(|| ":0".into());
+    let display = match display.strip_suffix(".0") {
+        Some(short) if short.contains(':') => short,
+        _ => &display,
+    };
+    format!("/tmp/ns.{}.{}", user_name(), display.replace('/', "_")).into()
+}
+
+/// Expands a leading `~`.
+pub fn expand_home(path: &str) -> PathBuf {
+    match path.strip_prefix('~') {
+        Some("") => home(),
+        Some(rest) if rest.starts_with('/') => home().join(rest.trim_start_matches('/')),
+        _ => path.into(),
+    }
+}
+
+/// Another of ollie's programs: beside this one, else on `PATH`.
+pub fn program(name: &str) -> Option<PathBuf> {
+    let beside = env::current_exe().ok().map(|own| own.with_file_name(name));
+    beside.filter(|path| is_executable(path)).or_else(|| on_path(name))
+}
+
+pub fn on_path(name: &str) -> Option<PathBuf> {
+    let folders = env::var_os("PATH")?;
+    // A relative entry would let whatever folder we are in supply the program.
+    let folders = env::split_paths(&folders).filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join(name)).find(|path| is_executable(path))
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+fn xdg(name: &str, below_home: &str) -> PathBuf {
+    absolute_variable(name).unwrap_or_else(|| home().join(below_home)).join("ollie")
+}
+
+fn absolute_variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// Reads the file itself, since a static program cannot load the C library's name services.
+fn account_field(index: usize) -> Option<String> {
+    let uid = nix::unistd::getuid().to_string();
+    let accounts = std::fs::read_to_string("/etc/passwd").ok()?;
+    let account = accounts.lines().find(|line| line.split(':').nth(2) == Some(&uid))?;
+    account.split(':').nth(index).map(str::to_owned)
+}

@@ -1,0 +1,3 @@
+//! The daemon: sessions, agents and model backends behind a 9P tree.
+
+pub mod message;

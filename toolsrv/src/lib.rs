@@ -1,0 +1,1 @@
+//! Runs tools under Landlock, and is the library through which the daemon reaches them.

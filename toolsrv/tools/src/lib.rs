@@ -1,0 +1,1 @@
+//! The one executable behind the bundled tools.
