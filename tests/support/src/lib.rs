@@ -1,1 +1,3 @@
 //! What the black-box tests share: a scratch installation and a scripted provider.
+
+pub mod provider;
