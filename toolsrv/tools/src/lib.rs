@@ -1,1 +1,10 @@
-//! The one executable behind the bundled tools.
+//! The bundled tools. Each is a function from its arguments to its result, and `data/tools` has
+//! the `.meta` file that offers it to a model.
+
+pub mod cli;
+mod error;
+mod file;
+mod page;
+mod shell;
+
+use error::{At, Error, Result};

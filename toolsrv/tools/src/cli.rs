@@ -1,0 +1,62 @@
+//! `ollie-tool NAME`: arguments as JSON on standard input, the result on standard output.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::process::ExitCode;
+
+use base::text;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use crate::{At, Error, Result, file, shell};
+
+type Tool = fn() -> Result<String>;
+
+const TOOLS: &[(&str, Tool)] = &[
+    ("shell", || shell::run(arguments()?)),
+    ("file_read", || file::read::run(arguments()?)),
+    ("file_write", || file::write::run(arguments()?)),
+    ("file_edit", || file::edit::run(arguments()?)),
+    ("file_glob", || file::glob::run(arguments()?)),
+    ("file_grep", || file::grep::run(arguments()?)),
+    // The thought has done its work by standing in the history.
+    ("reasoning_think", || arguments().map(|_: IgnoredAny| "ok\n".into())),
+];
+
+pub fn main() -> ExitCode {
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
+    let words: Vec<&str> = words.iter().map(AsRef::as_ref).collect();
+    let names = || TOOLS.iter().map(|(name, _)| *name);
+    let result = match words[..] {
+        ["--version" | "-V"] => Ok(format!("ollie-tool {}\n", env!("CARGO_PKG_VERSION"))),
+        ["--help" | "-h"] => {
+            Ok(format!("{}\ntools: {}\n", Error::Usage, names().collect::<Vec<_>>().join(" ")))
+        }
+        [name] => match TOOLS.iter().find(|(known, _)| *known == name) {
+            Some((_, tool)) => tool(),
+            None => Err(Error::Refused(text::unknown("tool", name, names()))),
+        },
+        _ => Err(Error::Usage),
+    };
+    match result.and_then(|result| print(&result)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "{}", error.to_string().trim_end());
+            ExitCode::from(if matches!(error, Error::Usage) { 2 } else { 1 })
+        }
+    }
+}
+
+fn arguments<T: DeserializeOwned>() -> Result<T> {
+    let mut input = Vec::new();
+    io::stdin().read_to_end(&mut input).at("standard input")?;
+    let input: &[u8] = if input.trim_ascii().is_empty() { b"{}" } else { &input };
+    serde_json::from_slice(input).map_err(Error::Arguments)
+}
+
+fn print(result: &str) -> Result<()> {
+    let mut output = io::stdout().lock();
+    match output.write_all(result.as_bytes()).and_then(|()| output.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.at("standard output"),
+    }
+}

@@ -1,0 +1,123 @@
+//! `file_edit`: replaces exact text. When it cannot, it shows enough for the next try to succeed.
+
+use std::collections::HashMap;
+
+use base::text;
+use serde::Deserialize;
+
+use super::document::{self, Change, Document};
+use super::{diff, save};
+use crate::{Error, Result, page};
+
+const LONGEST_LINE: usize = 400;
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    path: String,
+    old_string: String,
+    new_string: String,
+    replace_all: Option<bool>,
+}
+
+pub fn run(
+    Arguments { path: name, old_string, new_string, replace_all }: Arguments,
+) -> Result<String> {
+    let path = super::path(&name)?;
+    let document = Document::open(&path)?;
+    let (text, old) = (document.text(), old_string.replace("\r\n", "\n"));
+    let refuse = |why: String| Err(Error::Refused(why));
+    if old.is_empty() && !text.is_empty() {
+        return refuse("old_string is empty; to insert, repeat the text beside the place".into());
+    }
+    if old_string == new_string || old == new_string {
+        return refuse("old_string and new_string are the same; nothing was changed".into());
+    }
+    let mut starts: Vec<usize> = text.match_indices(&old).map(|(start, _)| start).collect();
+    let replace_all = replace_all == Some(true);
+    if let ([start], false) = (&starts[..], replace_all) {
+        // A second match that overlaps the first leaves just as much doubt.
+        let next = text.ceil_char_boundary(start + 1);
+        starts.extend(text[next..].find(&old).filter(|_| !old.is_empty()).map(|at| next + at));
+    }
+    if starts.is_empty() {
+        return refuse(format!(
+            "old_string is not in {name}; nothing was changed.{}",
+            nearest(text, &old)
+        ));
+    }
+    if starts.len() > 1 && !replace_all {
+        return refuse(format!(
+            "old_string is in {name} {} times; nothing was changed. Add lines around it until \
+             it is unique, or set replace_all.\n{}",
+            starts.len(),
+            each_place(text, &starts)
+        ));
+    }
+    let changes: Vec<Change<'_>> =
+        starts.iter().map(|&start| (start..start + old.len(), &*new_string)).collect();
+    let content = document.changed(&changes)?;
+    let shown = diff::unified(&path, text, &document::apply(text, &changes).replace("\r\n", "\n"));
+    save::save(&path, &content)?;
+    Ok(page::list(shown, "the whole change was made").finish())
+}
+
+fn each_place(text: &str, starts: &[usize]) -> String {
+    let (mut number, mut counted) = (1, 0);
+    let places = starts.iter().take(50).map(|&start| {
+        // A match that begins with a line end is better known by the line after it.
+        let start = start + usize::from(text[start..].starts_with('\n'));
+        number += text[counted..start].matches('\n').count();
+        counted = start;
+        let line_start = text[..start].rfind('\n').map_or(0, |index| index + 1);
+        let line = text[line_start..].lines().next().unwrap_or_default();
+        format!("{number}\t{}\n", page::excerpt(line, start - line_start, LONGEST_LINE))
+    });
+    places.collect()
+}
+
+/// The lines of `text` that are most like `old`, as a sentence and a numbered listing.
+fn nearest(text: &str, old: &str) -> String {
+    let lines: Vec<&str> = text.lines().collect();
+    let wanted: Vec<&str> = old.lines().collect();
+    let Some(first) = by_shared_lines(&lines, &wanted).or_else(|| by_likeness(&lines, &wanted))
+    else {
+        return " Nothing in it is close: read the file again.".into();
+    };
+    let found = &lines[first..lines.len().min(first + wanted.len())];
+    let words = |lines: &[&str]| lines.concat().split_whitespace().collect::<String>();
+    let how =
+        if words(found) == words(&wanted) { ", which differs only in white space" } else { "" };
+    let numbered = (first + 1..)
+        .zip(found)
+        .map(|(number, line)| format!("{number}\t{}", page::excerpt(line, 0, LONGEST_LINE)));
+    format!(" The nearest text{how}:\n{}", page::list(numbered, "see file_read").finish())
+}
+
+/// Each line of the file that is also wanted votes, by its length, for where the text would start.
+fn by_shared_lines(lines: &[&str], wanted: &[&str]) -> Option<usize> {
+    let mut offsets: HashMap<&str, usize> = HashMap::new();
+    for (offset, line) in wanted.iter().enumerate().rev() {
+        offsets.insert(line.trim(), offset);
+    }
+    let mut votes = vec![0; lines.len()];
+    for (index, line) in lines.iter().enumerate() {
+        if let Some(offset) = offsets.get(line.trim()) {
+            votes[index.saturating_sub(*offset)] += line.trim().len();
+        }
+    }
+    let (first, votes) = votes.into_iter().enumerate().rev().max_by_key(|(_, votes)| *votes)?;
+    let length: usize = wanted.iter().map(|line| line.trim().len()).sum();
+    // A lone brace in common is no evidence.
+    (votes * 5 > length).then_some(first)
+}
+
+/// Finds the line most like the longest one wanted, by the pairs of letters that they share.
+fn by_likeness(lines: &[&str], wanted: &[&str]) -> Option<usize> {
+    let (offset, longest) = wanted.iter().enumerate().max_by_key(|(_, line)| line.trim().len())?;
+    let likeness = |line: &&str| {
+        strsim::sorensen_dice(text::head(line.trim(), 200), text::head(longest.trim(), 200))
+    };
+    let scores = lines.iter().take(100_000).map(likeness).enumerate().rev();
+    let (index, score) = scores.max_by(|left, right| left.1.total_cmp(&right.1))?;
+    (score > 0.4).then_some(index.saturating_sub(offset))
+}

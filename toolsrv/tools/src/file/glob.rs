@@ -1,0 +1,22 @@
+//! `file_glob`: files by name.
+
+use serde::Deserialize;
+
+use super::walk::{self, Walk};
+use crate::Result;
+use crate::page::Page;
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    pattern: String,
+    path: Option<String>,
+}
+
+pub fn run(Arguments { pattern, path }: Arguments) -> Result<String> {
+    let mut walk = Walk::new(path.as_deref(), Some(&pattern))?;
+    let mut page = Page::default();
+    if !walk.all(|entry| page.line(&walk::shown(entry.path()))) {
+        page.note("there are more; narrow the pattern or the path");
+    }
+    Ok(walk.finish(page, "no file matches"))
+}

@@ -1,0 +1,155 @@
+//! Reading a text file of any size and encoding, a line at a time, in bounded memory.
+//!
+//! A line that is not UTF-8 is taken as Latin-1. Deciding line by line lets a reader that sees
+//! only part of a file agree with an editor that sees all of it, and loses no byte of any other
+//! legacy encoding.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+
+/// What a file's first bytes say about the rest.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Mark {
+    None,
+    Utf8,
+    Utf16Little,
+    Utf16Big,
+}
+
+impl Mark {
+    pub fn of(start: &[u8]) -> Self {
+        let marks = [Self::Utf8, Self::Utf16Little, Self::Utf16Big];
+        marks.into_iter().find(|mark| start.starts_with(mark.bytes())).unwrap_or(Self::None)
+    }
+
+    pub fn bytes(self) -> &'static [u8] {
+        match self {
+            Self::None => b"",
+            Self::Utf8 => b"\xef\xbb\xbf",
+            Self::Utf16Little => b"\xff\xfe",
+            Self::Utf16Big => b"\xfe\xff",
+        }
+    }
+
+    pub fn is_utf16(self) -> bool {
+        matches!(self, Self::Utf16Little | Self::Utf16Big)
+    }
+
+    pub fn unit(self, bytes: [u8; 2]) -> u16 {
+        if self == Self::Utf16Big { u16::from_be_bytes(bytes) } else { u16::from_le_bytes(bytes) }
+    }
+
+    pub fn unit_bytes(self, unit: u16) -> [u8; 2] {
+        if self == Self::Utf16Big { unit.to_be_bytes() } else { unit.to_le_bytes() }
+    }
+}
+
+pub struct Lines {
+    source: Box<dyn BufRead>,
+    line: Vec<u8>,
+}
+
+pub struct Line<'a> {
+    pub text: Cow<'a, str>,
+    /// How many bytes of it are not in `text`.
+    pub cut: usize,
+}
+
+impl Lines {
+    /// Gives `None` for a binary file.
+    pub fn new(mut source: BufReader<File>) -> io::Result<Option<Self>> {
+        let mark = Mark::of(source.fill_buf()?);
+        source.consume(mark.bytes().len());
+        let mut source: Box<dyn BufRead> = match mark.is_utf16() {
+            true => Box::new(BufReader::new(Utf16 { source, mark })),
+            false => Box::new(source),
+        };
+        Ok((!is_binary(source.fill_buf()?)).then_some(Self { source, line: Vec::new() }))
+    }
+
+    /// The first `limit` bytes of the next line, without its line end.
+    pub fn next(&mut self, limit: usize) -> io::Result<Option<Line<'_>>> {
+        self.line.clear();
+        if self.source.by_ref().take(limit as u64).read_until(b'\n', &mut self.line)? == 0 {
+            return Ok(None);
+        }
+        let mut cut = 0;
+        if self.line.len() == limit && !self.line.ends_with(b"\n") {
+            // What is left of a split character must not make the line look like Latin-1.
+            while self.line.len() < limit + 3
+                && let Some(&byte @ 0x80..0xc0) = self.source.fill_buf()?.first()
+            {
+                self.line.push(byte);
+                self.source.consume(1);
+            }
+            if !matches!(self.source.fill_buf()?, [] | [b'\n', ..] | [b'\r', b'\n', ..]) {
+                cut = self.source.skip_until(b'\n')?;
+            } else {
+                self.source.read_until(b'\n', &mut self.line)?;
+            }
+        }
+        Ok(Some(Line { text: decode(split_end(&self.line).0), cut }))
+    }
+
+    /// Passes over at most `count` lines, and says how many there were.
+    pub fn skip(&mut self, count: usize) -> io::Result<usize> {
+        let mut skipped = 0;
+        while skipped < count && self.source.skip_until(b'\n')? > 0 {
+            skipped += 1;
+        }
+        Ok(skipped)
+    }
+}
+
+/// Git's test: a NUL near the start.
+pub fn is_binary(start: &[u8]) -> bool {
+    start[..start.len().min(8000)].contains(&0)
+}
+
+pub fn decode(line: &[u8]) -> Cow<'_, str> {
+    match str::from_utf8(line) {
+        Ok(text) => text.into(),
+        Err(_) => line.iter().copied().map(char::from).collect(),
+    }
+}
+
+/// Parts a line from its `\n` or `\r\n`.
+pub fn split_end(line: &[u8]) -> (&[u8], &[u8]) {
+    match line {
+        [body @ .., b'\r', b'\n'] | [body @ .., b'\n'] => line.split_at(body.len()),
+        _ => (line, b""),
+    }
+}
+
+/// Reads UTF-16 as UTF-8.
+struct Utf16 {
+    source: BufReader<File>,
+    mark: Mark,
+}
+
+impl Utf16 {
+    fn unit(&mut self) -> io::Result<Option<u16>> {
+        let mut bytes = [0; 2];
+        match self.source.read_exact(&mut bytes) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
+            read => read.map(|()| Some(self.mark.unit(bytes))),
+        }
+    }
+}
+
+impl Read for Utf16 {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut length = 0;
+        while length + 8 <= buffer.len()
+            && let Some(first) = self.unit()?
+        {
+            let second = if (0xd800..0xdc00).contains(&first) { self.unit()? } else { None };
+            for character in char::decode_utf16(std::iter::once(first).chain(second)) {
+                let character = character.unwrap_or(char::REPLACEMENT_CHARACTER);
+                length += character.encode_utf8(&mut buffer[length..]).len();
+            }
+        }
+        Ok(length)
+    }
+}

@@ -1,0 +1,73 @@
+//! The five file tools, and the handling of text files that `lsp_rename` shares with them.
+
+mod diff;
+pub mod document;
+pub mod edit;
+pub mod glob;
+pub mod grep;
+mod lines;
+pub mod read;
+pub mod save;
+mod walk;
+pub mod write;
+
+use std::fs::{self, File, Metadata};
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use base::{places, text};
+
+use crate::{At, Error, Result};
+
+/// A `path` argument as a path.
+pub fn path(argument: &str) -> Result<PathBuf> {
+    if argument.is_empty() {
+        return Err(Error::Refused("path is empty".into()));
+    }
+    Ok(places::expand_home(argument))
+}
+
+/// Opens a regular file to read. Anything else is left unopened: opening a FIFO waits for a
+/// writer, and opening a device may act on it.
+fn open(path: &Path) -> Result<(File, Metadata)> {
+    let metadata = metadata(path)?;
+    require_regular(path, &metadata)?;
+    let file = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path);
+    Ok((file.at(path)?, metadata))
+}
+
+fn metadata(path: &Path) -> Result<Metadata> {
+    match fs::metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => match similar_sibling(path) {
+            Some(sibling) => Err(Error::Misspelt(path.to_owned(), sibling)),
+            None => Err(error).at(path),
+        },
+        other => other.at(path),
+    }
+}
+
+fn require_regular(path: &Path, metadata: &Metadata) -> Result<()> {
+    let kind = match metadata.file_type() {
+        kind if kind.is_file() => return Ok(()),
+        kind if kind.is_dir() => "a folder",
+        kind if kind.is_fifo() => "a FIFO",
+        kind if kind.is_socket() => "a socket",
+        _ => "a device",
+    };
+    Err(Error::NotRegular(path.to_owned(), kind))
+}
+
+fn similar_sibling(path: &Path) -> Option<PathBuf> {
+    let name = path.file_name()?.to_str()?;
+    let entries = fs::read_dir(folder_of(path)).ok()?.take(10_000);
+    let names: Vec<String> =
+        entries.flat_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
+    let nearest = text::nearest(name, names.iter().map(String::as_str))?;
+    let distance = strsim::osa_distance(&name.to_lowercase(), &nearest.to_lowercase());
+    (nearest != name && distance <= name.len() / 4).then(|| path.with_file_name(nearest))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
