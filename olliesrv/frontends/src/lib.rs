@@ -1,1 +1,4 @@
 //! The front ends for people. Each is a plain 9P client of the daemon.
+
+pub mod blocks;
+pub mod index;
