@@ -11,3 +11,12 @@ pub mod text;
 
 pub use cancel::{Cancel, Cancelled, OnCancel};
 pub use monitor::{Monitor, lock};
+
+/// The stack of a thread of which there may be thousands. The usual 2 MiB each would use up the
+/// address space of a 32-bit host.
+pub const STACK_SIZE: usize = if cfg!(debug_assertions) { 1 << 20 } else { 256 << 10 };
+
+/// Starts a thread that nobody joins. Unlike `thread::spawn`, running out of them is no panic.
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    std::thread::Builder::new().name(name.into()).stack_size(STACK_SIZE).spawn(work).map(drop)
+}

@@ -1,0 +1,331 @@
+//! The fids of one connection, and the protocol's rules for what may be done with each.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::SystemTime;
+
+use base::{lock, places};
+
+use super::{Attach, Auth, Claim};
+use crate::codec::{self, IO_HEADER_SIZE, NO_FID, Qid, Rmessage, Stat, Tmessage};
+use crate::tree::{Charge, Handle, Metadata, Node, Request};
+use crate::{Access, Error, Result};
+
+const MAX_FIDS: usize = 4096;
+const MAX_PROOF: usize = 256;
+/// `9p` and 9pfuse cut what they are given into writes of this size.
+const CLIENT_BUFFER_SIZE: usize = 4096;
+
+static OWNER: LazyLock<String> = LazyLock::new(places::user_name);
+
+/// One time for every file: an editor on a mount would take a moving one for a change.
+static TIME: LazyLock<u32> = LazyLock::new(|| {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs() as u32)
+});
+
+pub struct Fids<'a> {
+    table: Mutex<BTreeMap<u32, Fid>>,
+    auth: Auth,
+    attach: Attach<'a>,
+}
+
+#[derive(Clone)]
+enum Fid {
+    Auth(Arc<Mutex<Vec<u8>>>),
+    Closed(Node),
+    File(Node, Arc<dyn Handle>),
+    Directory(Node, Arc<Mutex<Listing>>),
+}
+
+#[derive(Default)]
+struct Listing {
+    entries: Vec<u8>,
+    position: usize,
+    _charge: Option<Charge>,
+}
+
+/// The fid that a request may wait on.
+pub fn subject(message: &Tmessage<'_>) -> Option<u32> {
+    use Tmessage::{Clunk, Read, Remove, Write};
+    match message {
+        Read { fid, .. } | Write { fid, .. } | Clunk { fid } | Remove { fid } => Some(*fid),
+        _ => None,
+    }
+}
+
+impl<'a> Fids<'a> {
+    pub fn new(auth: Auth, attach: Attach<'a>) -> Self {
+        Self { table: Mutex::default(), auth, attach }
+    }
+
+    /// Gives the encoded reply to any request but Tversion and Tflush.
+    pub fn answer(
+        &self,
+        tag: u16,
+        message: &Tmessage<'_>,
+        msize: u32,
+        request: &Request<'_>,
+    ) -> Result<Vec<u8>> {
+        let iounit = msize - IO_HEADER_SIZE;
+        let (data, metadata): (Vec<u8>, Metadata);
+        let reply = match *message {
+            Tmessage::Auth { afid, .. } => Rmessage::Auth { qid: self.auth(afid)? },
+            Tmessage::Attach { fid, afid, uname, aname } => {
+                Rmessage::Attach { qid: self.attach(fid, afid, uname, aname)? }
+            }
+            Tmessage::Walk { fid, newfid, ref names } => {
+                Rmessage::Walk { qids: self.walk(fid, newfid, names)? }
+            }
+            Tmessage::Open { fid, mode } => Rmessage::Open { qid: self.open(fid, mode)?, iounit },
+            Tmessage::Create { fid, .. } => return self.get(fid).and(Err(Error::Denied)),
+            Tmessage::Read { fid, offset, count } => {
+                data = self.read(fid, offset, count.min(iounit) as usize, request)?;
+                Rmessage::Read { data: &data }
+            }
+            Tmessage::Write { fid, data, .. } => {
+                self.write(fid, data, iounit as usize, request)?;
+                Rmessage::Write { count: data.len() as u32 }
+            }
+            Tmessage::Clunk { fid } => {
+                if let Fid::File(_, handle) = self.free(fid)? {
+                    handle.close(request)?;
+                }
+                Rmessage::Clunk
+            }
+            Tmessage::Remove { fid } => {
+                self.free(fid)?.node()?.remove(request)?;
+                Rmessage::Remove
+            }
+            Tmessage::Stat { fid } => {
+                metadata = self.get(fid)?.node()?.metadata()?;
+                Rmessage::Stat { stat: stat(&metadata) }
+            }
+            Tmessage::Wstat { fid, ref stat } => {
+                change(self.get(fid)?.node()?, stat)?;
+                Rmessage::Wstat
+            }
+            Tmessage::Version { .. } | Tmessage::Flush { .. } => {
+                return Err(codec::Error::Unexpected.into());
+            }
+        };
+        let frame = reply.encode(tag)?;
+        if frame.len() > msize as usize { Err(codec::Error::TooLarge.into()) } else { Ok(frame) }
+    }
+
+    pub fn node(&self, fid: u32) -> Option<Node> {
+        lock(&self.table).get(&fid)?.node().ok().cloned()
+    }
+
+    /// Tells an open file that a write to it was lost.
+    pub fn spoil(&self, fid: u32, reason: &Error) {
+        if let Ok(Fid::File(_, handle)) = self.get(fid) {
+            handle.spoil(reason);
+        }
+    }
+
+    pub fn clear(&self) {
+        let _dropped_unlocked = std::mem::take(&mut *lock(&self.table));
+    }
+
+    fn auth(&self, afid: u32) -> Result<Qid> {
+        if self.auth == Auth::None {
+            return Err(Error::refused("authentication not required"));
+        }
+        self.add(afid, Fid::Auth(Arc::default()))?;
+        Ok(Qid { kind: codec::QID_AUTH, version: 0, path: afid.into() })
+    }
+
+    fn attach(&self, fid: u32, afid: u32, uname: &str, aname: &str) -> Result<Qid> {
+        let proof = match (afid != NO_FID).then(|| self.get(afid)).transpose()? {
+            None => String::new(),
+            Some(Fid::Auth(proof)) => String::from_utf8_lossy(&lock(&proof)).into_owned(),
+            Some(_) => return Err(Error::refused("not an authentication fid")),
+        };
+        let root = (self.attach)(&Claim { uname, aname, proof: &proof })?;
+        self.add(fid, Fid::Closed(root.clone()))?;
+        Ok(qid(&root))
+    }
+
+    fn walk(&self, fid: u32, newfid: u32, names: &[&str]) -> Result<Vec<Qid>> {
+        let mut node = self.closed(fid)?;
+        if newfid != fid && self.get(newfid).is_ok() {
+            return Err(Error::refused("fid already in use"));
+        }
+        let mut qids = Vec::new();
+        for name in names {
+            node = match node.walk(name) {
+                Ok(next) => next,
+                Err(error) if qids.is_empty() => return Err(error),
+                Err(_) => return Ok(qids),
+            };
+            qids.push(qid(&node));
+        }
+        if newfid == fid {
+            self.free(fid)?;
+        }
+        self.add(newfid, Fid::Closed(node))?;
+        Ok(qids)
+    }
+
+    fn open(&self, fid: u32, mode: u8) -> Result<Qid> {
+        let node = self.closed(fid)?;
+        let access = match mode & 3 {
+            _ if mode & codec::OPEN_REMOVE_ON_CLOSE != 0 => return Err(Error::Denied),
+            _ if mode & codec::OPEN_TRUNCATE != 0 && node.is_directory() => {
+                return Err(Error::IsDirectory);
+            }
+            0 => Access::Read,
+            1 => Access::Write,
+            2 => Access::ReadWrite,
+            _ if node.is_directory() => Access::Read,
+            _ => return Err(Error::Denied),
+        };
+        let qid = qid(&node);
+        let opened = match node.open(access)? {
+            Some(handle) => Fid::File(node, handle),
+            None => Fid::Directory(node, Arc::default()),
+        };
+        lock(&self.table).insert(fid, opened);
+        Ok(qid)
+    }
+
+    fn read(&self, fid: u32, offset: u64, count: usize, request: &Request<'_>) -> Result<Vec<u8>> {
+        match self.get(fid)? {
+            Fid::File(_, handle) => handle.read(offset, count, request),
+            Fid::Directory(node, listing) => {
+                let listing = &mut *lock(&listing);
+                if offset == 0 {
+                    *listing = Listing::of(&node, request)?;
+                }
+                listing.read(offset, count)
+            }
+            Fid::Auth(_) => Ok(Vec::new()),
+            Fid::Closed(_) => Err(Error::refused("file not open")),
+        }
+    }
+
+    fn write(&self, fid: u32, data: &[u8], iounit: usize, request: &Request<'_>) -> Result<()> {
+        match self.get(fid)? {
+            Fid::File(_, handle) => {
+                let fills_buffers = !data.is_empty() && data.len().is_multiple_of(CLIENT_BUFFER_SIZE);
+                handle.write(data, fills_buffers || data.len() >= iounit, request)
+            }
+            Fid::Auth(proof) => {
+                let mut proof = lock(&proof);
+                if proof.len() + data.len() > MAX_PROOF {
+                    return Err(Error::Denied);
+                }
+                proof.extend_from_slice(data);
+                Ok(())
+            }
+            Fid::Directory(..) => Err(Error::IsDirectory),
+            Fid::Closed(_) => Err(Error::refused("file not open")),
+        }
+    }
+
+    fn get(&self, fid: u32) -> Result<Fid> {
+        lock(&self.table).get(&fid).cloned().ok_or_else(unknown_fid)
+    }
+
+    fn closed(&self, fid: u32) -> Result<Node> {
+        match self.get(fid)? {
+            Fid::Closed(node) => Ok(node),
+            _ => Err(Error::refused("fid is open")),
+        }
+    }
+
+    fn add(&self, fid: u32, value: Fid) -> Result<()> {
+        let mut table = lock(&self.table);
+        if fid == NO_FID || table.contains_key(&fid) {
+            return Err(Error::refused("fid already in use"));
+        }
+        if table.len() >= MAX_FIDS {
+            return Err(Error::refused(format_args!(
+                "too many fids: the limit is {MAX_FIDS} a connection"
+            )));
+        }
+        table.insert(fid, value);
+        Ok(())
+    }
+
+    fn free(&self, fid: u32) -> Result<Fid> {
+        lock(&self.table).remove(&fid).ok_or_else(unknown_fid)
+    }
+}
+
+impl Fid {
+    fn node(&self) -> Result<&Node> {
+        match self {
+            Self::Closed(node) | Self::File(node, _) | Self::Directory(node, _) => Ok(node),
+            Self::Auth(_) => Err(Error::Denied),
+        }
+    }
+}
+
+impl Listing {
+    fn of(directory: &Node, request: &Request<'_>) -> Result<Self> {
+        let mut entries = Vec::new();
+        for child in directory.list()? {
+            stat(&child).put_entry(&mut entries)?;
+        }
+        Ok(Self { _charge: Some(request.account.charge(entries.len())?), entries, position: 0 })
+    }
+
+    /// Whole entries only. When the next does not fit, the reply is empty and not an error,
+    /// because v9fs asks again with whatever room its buffer has left.
+    fn read(&mut self, offset: u64, count: usize) -> Result<Vec<u8>> {
+        if offset != self.position as u64 {
+            return Err(Error::refused("bad offset in a listing"));
+        }
+        let rest = &self.entries[self.position..];
+        let mut length = 0;
+        while let Some(size) = rest[length..].first_chunk().copied().map(u16::from_le_bytes)
+            && length + 2 + usize::from(size) <= count
+        {
+            length += 2 + usize::from(size);
+        }
+        self.position += length;
+        Ok(rest[..length].to_vec())
+    }
+}
+
+/// A Twstat may rename. It may also truncate and set times, to no effect, since a mount's `>`
+/// and `touch` fail otherwise.
+fn change(node: &Node, wanted: &Stat<&str>) -> Result<()> {
+    let metadata = node.metadata()?;
+    let keeps_mode = [u32::MAX, stat(&metadata).mode].contains(&wanted.mode);
+    let keeps_users = wanted.users.iter().all(|user| user.is_empty() || **user == **OWNER);
+    if !keeps_mode || !keeps_users {
+        return Err(Error::Denied);
+    }
+    if ["", &metadata.name].contains(&wanted.name) { Ok(()) } else { node.rename(wanted.name) }
+}
+
+fn qid(node: &Node) -> Qid {
+    let kind = if node.is_directory() { codec::QID_DIRECTORY } else { 0 };
+    Qid { kind, version: node.version(), path: node.number() }
+}
+
+/// The mode tells what this client may do. It is the same for every class of user, because a
+/// mount's idea of who owns a file is not ours.
+fn stat(metadata: &Metadata) -> Stat<&str> {
+    let bits = |is_set: bool, bits: u32| if is_set { bits } else { 0 };
+    let mode = bits(metadata.is_directory, codec::MODE_DIRECTORY | 0o311)
+        | bits(metadata.can_read, 0o444)
+        | bits(metadata.can_write, 0o222);
+    Stat {
+        kind: 0,
+        device: 0,
+        qid: Qid { kind: (mode >> 24) as u8, version: metadata.version, path: metadata.number },
+        mode,
+        accessed: *TIME,
+        modified: *TIME,
+        length: 0,
+        name: &metadata.name,
+        users: [&OWNER; 3].map(|owner| owner.as_str()),
+    }
+}
+
+fn unknown_fid() -> Error {
+    Error::refused("unknown fid")
+}
