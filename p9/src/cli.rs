@@ -114,7 +114,9 @@ impl Action {
             let mut file = client.open(path, access)?;
             match input {
                 Some(input) => file.write(input)?,
-                None if self.paths().len() > 1 => file.write(input.insert(take_input(u64::MAX)?))?,
+                None if self.paths().len() > 1 => {
+                    file.write(input.insert(take_input(u64::MAX)?))?
+                }
                 // Clunking would deliver the part that had been sent.
                 None => stream_input(&mut file).inspect_err(|_| client.hang_up())?,
             }
@@ -127,7 +129,13 @@ impl Action {
             Self::Ls { long, .. } => {
                 let stat = client.stat(path)?;
                 let entries = if stat.is_directory() { client.list(path)? } else { vec![stat] };
-                print(entries.iter().map(|entry| listing(entry, *long)).collect::<String>().as_bytes())
+                print(
+                    entries
+                        .iter()
+                        .map(|entry| listing(entry, *long))
+                        .collect::<String>()
+                        .as_bytes(),
+                )
             }
             Self::Stat { .. } => print(description(&client.stat(path)?).as_bytes()),
             Self::Rm { .. } => client.remove(path),
@@ -193,7 +201,11 @@ fn new_name<'a>(path: &str, new: &'a str) -> Result<&'a str> {
 
 fn listing(entry: &Stat, long: bool) -> String {
     let Stat { name, length, users: [owner, group, _], .. } = entry;
-    if long { format!("{} {owner} {group} {length} {name}\n", mode(entry)) } else { format!("{name}\n") }
+    if long {
+        format!("{} {owner} {group} {length} {name}\n", mode(entry))
+    } else {
+        format!("{name}\n")
+    }
 }
 
 fn description(entry: &Stat) -> String {
@@ -206,7 +218,9 @@ fn description(entry: &Stat) -> String {
 }
 
 fn mode(entry: &Stat) -> String {
-    let shown = |(index, letter): (usize, char)| if entry.mode & (0o400 >> index) == 0 { '-' } else { letter };
+    let shown = |(index, letter): (usize, char)| {
+        if entry.mode & (0o400 >> index) == 0 { '-' } else { letter }
+    };
     let kind = if entry.is_directory() { 'd' } else { '-' };
     std::iter::once(kind).chain("rwxrwxrwx".char_indices().map(shown)).collect()
 }

@@ -20,7 +20,14 @@ pub struct File {
 impl File {
     pub(super) fn new(client: &Client, fid: u32) -> Self {
         let iounit = client.msize - IO_HEADER_SIZE;
-        Self { client: client.clone(), fid, iounit, is_directory: false, read_offset: 0, write_offset: 0 }
+        Self {
+            client: client.clone(),
+            fid,
+            iounit,
+            is_directory: false,
+            read_offset: 0,
+            write_offset: 0,
+        }
     }
 
     pub(super) fn open(&mut self, access: Access) -> Result<()> {
@@ -79,7 +86,9 @@ impl File {
     }
 
     pub fn read_to_string(&mut self) -> Result<String> {
-        let lossy = |error: std::string::FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into_owned();
+        let lossy = |error: std::string::FromUtf8Error| {
+            String::from_utf8_lossy(error.as_bytes()).into_owned()
+        };
         Ok(String::from_utf8(self.read_to_end()?).unwrap_or_else(lossy))
     }
 

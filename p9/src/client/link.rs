@@ -44,7 +44,9 @@ enum Slot {
     Answered(Vec<u8>),
     /// The tag of a flushed request, which only the Rflush frees.
     Flushed,
-    Unwanted { frees: Option<u16> },
+    Unwanted {
+        frees: Option<u16>,
+    },
 }
 
 /// A request that has been sent. Dropping it flushes it.
@@ -182,7 +184,7 @@ impl Link {
 
     fn receive(self: &Arc<Self>, input: &mut Vec<u8>, cancel: &Cancel) -> Result<()> {
         let link = Arc::clone(self);
-        let _wake = cancel.on_cancel(move || drop(link.wake.write(1)));
+        let _wake = cancel.on_cancel(move || _ = link.wake.write(1));
         let watched = self.watched.get().map_or(self.wake.as_fd(), AsFd::as_fd);
         let mut sources = [
             PollFd::new(self.stream.as_fd(), PollFlags::POLLIN),

@@ -207,7 +207,8 @@ impl<'a> Fids<'a> {
     fn write(&self, fid: u32, data: &[u8], iounit: usize, request: &Request<'_>) -> Result<()> {
         match self.get(fid)? {
             Fid::File(_, handle) => {
-                let fills_buffers = !data.is_empty() && data.len().is_multiple_of(CLIENT_BUFFER_SIZE);
+                let fills_buffers =
+                    !data.is_empty() && data.len().is_multiple_of(CLIENT_BUFFER_SIZE);
                 handle.write(data, fills_buffers || data.len() >= iounit, request)
             }
             Fid::Auth(proof) => {

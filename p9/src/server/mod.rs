@@ -90,7 +90,9 @@ impl Connection<'_> {
             let mut is_reader = true;
             while is_reader {
                 match self.receive() {
-                    Ok((tag, Ok((frame, _charge)))) => is_reader = self.handle(tag, &frame, threads),
+                    Ok((tag, Ok((frame, _charge)))) => {
+                        is_reader = self.handle(tag, &frame, threads)
+                    }
                     Ok((tag, Err(error))) => self.send(&self.error(tag, &error)),
                     Err(_) => return self.hang_up(),
                 }
@@ -111,7 +113,10 @@ impl Connection<'_> {
         !crew.is_over
     }
 
-    fn pass_reading_on<'scope>(&'scope self, threads: &'scope thread::Scope<'scope, '_>) -> Result<()> {
+    fn pass_reading_on<'scope>(
+        &'scope self,
+        threads: &'scope thread::Scope<'scope, '_>,
+    ) -> Result<()> {
         let mut crew = lock(&self.crew);
         if !crew.has_spare {
             let builder = thread::Builder::new().stack_size(base::STACK_SIZE);
@@ -226,7 +231,8 @@ impl Connection<'_> {
                 return Ok(ticket.cancel.clone());
             }
             let entered = lock(&self.waiting).enter(tag, fid)?;
-            self.pass_reading_on(threads).inspect_err(|_| drop(lock(&self.waiting).leave(&entered)))?;
+            self.pass_reading_on(threads)
+                .inspect_err(|_| drop(lock(&self.waiting).leave(&entered)))?;
             let cancel = ticket.borrow_mut().insert(entered).cancel.clone();
             wait_guard.set(node.as_ref().and_then(Node::begin_wait));
             Ok(cancel)

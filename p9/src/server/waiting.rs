@@ -54,7 +54,8 @@ impl Waiting {
     /// Says whether `oldtag` is unanswered, in which case whoever answers it also answers `tag`.
     pub fn flush(&mut self, oldtag: u16, tag: u16) -> bool {
         let mut waiters = self.requests.iter_mut();
-        let found = waiters.find(|(own, waiter)| **own == oldtag || waiter.flushes.contains(&oldtag));
+        let found =
+            waiters.find(|(own, waiter)| **own == oldtag || waiter.flushes.contains(&oldtag));
         let Some((_, waiter)) = found else { return false };
         if !waiter.flushes.contains(&tag) {
             waiter.flushes.push(tag);

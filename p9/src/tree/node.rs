@@ -144,7 +144,10 @@ impl<S: Scope> Bound<S> {
     }
 
     fn permitted<Action>(&self, action: Option<(S::Rule, Action)>) -> Result<Action> {
-        action.filter(|(rule, _)| self.scope.allows(*rule)).map(|(_, action)| action).ok_or(Error::Denied)
+        action
+            .filter(|(rule, _)| self.scope.allows(*rule))
+            .map(|(_, action)| action)
+            .ok_or(Error::Denied)
     }
 }
 

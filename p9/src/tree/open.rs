@@ -108,7 +108,9 @@ impl<S: Scope> Open<S> {
             Some((_, Writer::Command(answer) | Writer::Rdwr(answer))) => {
                 answer(&self.scope, text, request).map(Some)
             }
-            Some((_, Writer::Message(deliver))) => deliver(&self.scope, text, request).map(|()| None),
+            Some((_, Writer::Message(deliver))) => {
+                deliver(&self.scope, text, request).map(|()| None)
+            }
             Some((_, Writer::Sink(_))) | None => Ok(None),
         };
         if request.is_read && matches!(reply, Err(Error::Interrupted)) {

@@ -19,7 +19,12 @@ pub struct Verb<S: Scope> {
 impl<S: Scope> Verb<S> {
     /// `usage` is the verb and its argument, in brackets if it is optional: `fork [NAME]`. A
     /// missing or needless argument is refused before `run`.
-    pub const fn new(usage: &'static str, help: &'static str, rule: S::Rule, run: Answer<S>) -> Self {
+    pub const fn new(
+        usage: &'static str,
+        help: &'static str,
+        rule: S::Rule,
+        run: Answer<S>,
+    ) -> Self {
         Self { usage, help, rule, run, takes_rest: false }
     }
 
@@ -56,7 +61,12 @@ impl<S: Scope> Verbs<S> {
     }
 
     /// Gives the first command's answer, and how much of `commands` is left.
-    fn run_first(&self, scope: &S, commands: &str, request: &Request<'_>) -> Result<(Reply, usize)> {
+    fn run_first(
+        &self,
+        scope: &S,
+        commands: &str,
+        request: &Request<'_>,
+    ) -> Result<(Reply, usize)> {
         let (line, later) = commands.split_once('\n').unwrap_or((commands, ""));
         let name = first_word(line).0;
         if name == "help" {

@@ -1,3 +1,11 @@
 //! What the black-box tests share: a scratch installation and a scripted provider.
+#![allow(clippy::unwrap_used)]
 
+mod agent;
 pub mod provider;
+mod system;
+mod world;
+
+pub use agent::{Agent, Follower};
+pub use system::{Process, eventually, is_root, optional, programs, require};
+pub use world::{Output, World};
