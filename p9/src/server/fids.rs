@@ -321,7 +321,7 @@ fn stat(metadata: &Metadata) -> Stat<&str> {
         mode,
         accessed: *TIME,
         modified: *TIME,
-        length: 0,
+        length: metadata.length,
         name: &metadata.name,
         users: [&OWNER; 3].map(|owner| owner.as_str()),
     }

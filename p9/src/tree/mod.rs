@@ -89,6 +89,7 @@ pub struct Entry<S: Scope> {
     writer: Option<(S::Rule, Writer<S>)>,
     admit: Option<fn(&S) -> Result<()>>,
     version: Option<fn(&S) -> u32>,
+    length: Option<fn(&S) -> u64>,
     remove: Option<(S::Rule, Remove<S>)>,
     rename: Option<(S::Rule, Rename<S>)>,
 }
@@ -138,6 +139,7 @@ impl<S: Scope> Entry<S> {
             writer: None,
             admit: None,
             version: None,
+            length: None,
             remove: None,
             rename: None,
         }
@@ -201,6 +203,11 @@ impl<S: Scope> Entry<S> {
     /// A number that changes with the file's content.
     pub const fn version(self, version: fn(&S) -> u32) -> Self {
         Self { version: Some(version), ..self }
+    }
+
+    /// For a file that knows its length without making its content. Others say 0.
+    pub const fn length(self, length: fn(&S) -> u64) -> Self {
+        Self { length: Some(length), ..self }
     }
 
     pub const fn remove(self, rule: S::Rule, remove: Remove<S>) -> Self {

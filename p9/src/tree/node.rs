@@ -22,6 +22,7 @@ pub struct Metadata {
     pub name: String,
     pub number: u64,
     pub version: u32,
+    pub length: u64,
     pub is_directory: bool,
     pub can_read: bool,
     pub can_write: bool,
@@ -84,6 +85,7 @@ impl Node {
             name: if self.0.parent.is_some() { place.name() } else { "/".into() },
             number: self.number(),
             version: self.version(),
+            length: place.length(),
             is_directory: self.is_directory(),
             can_read: place.permits(Access::Read),
             can_write: place.permits(Access::Write),
@@ -123,6 +125,7 @@ trait Place: Send + Sync {
     fn exists(&self) -> bool;
     fn is_directory(&self) -> bool;
     fn version(&self) -> u32;
+    fn length(&self) -> u64;
     fn permits(&self, access: Access) -> bool;
     fn find(&self, this: &Node, name: &str) -> Option<Node>;
     fn list(&self, this: &Node) -> Result<Vec<Node>>;
@@ -166,6 +169,10 @@ impl<S: Scope> Place for Bound<S> {
 
     fn version(&self) -> u32 {
         self.entry.version.map_or(0, |version| version(&self.scope))
+    }
+
+    fn length(&self) -> u64 {
+        self.entry.length.map_or(0, |length| length(&self.scope))
     }
 
     fn permits(&self, access: Access) -> bool {

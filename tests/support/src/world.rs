@@ -62,7 +62,8 @@ impl World {
         for folder in [world.config(), world.work(), world.path("ns")] {
             base::files::make_private_folder(&folder).unwrap();
         }
-        world.set("HOME", world.home()).set("NAMESPACE", world.path("ns")).set("LANG", "C.UTF-8");
+        let (home, namespace) = (world.home(), world.path("ns"));
+        world.set("HOME", home).set("NAMESPACE", namespace).set("LANG", "C.UTF-8");
         // Nothing can listen on port 0, so the last default never reaches an Ollama of the user's.
         world.set("OLLAMA_HOST", "127.0.0.1:0");
         world.put_programs_on_path();
