@@ -1,0 +1,86 @@
+//! Which of our variables a tool gets.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+
+use base::{places, text};
+
+use super::fresh::Watch;
+use super::paths;
+
+/// Where backends look for a key without being told to.
+const PROVIDER_VARIABLES: [&str; 9] = [
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "KIRO_API_KEY",
+    "OLLAMA_API_KEY",
+    "OLLIE_TOKEN",
+    "OPENAI_API_KEY",
+    "OPENROUTER_API_KEY",
+];
+
+/// A shorter key is a placeholder such as `none`, which harmless values may contain.
+const SHORTEST_KEY: usize = 12;
+
+/// The variables that `patterns` name. A wildcard never passes what looks like a secret, and
+/// nothing passes a provider's key.
+pub fn allowed(patterns: &[String], watch: &mut Watch) -> Vec<(OsString, OsString)> {
+    let is_allowed = |name: &str| {
+        let fits = |pattern: &String| pattern == name || !looks_secret(name) && glob(pattern, name);
+        patterns.iter().any(fits)
+    };
+    let mut variables = without_keys(watch);
+    variables.retain(|(name, _)| name.to_str().is_some_and(is_allowed));
+    variables
+}
+
+/// The environment of a call that the owner let out of the sandbox: ours, less the keys.
+pub fn bypass_environment() -> Vec<(OsString, OsString)> {
+    without_keys(&mut Watch::default())
+}
+
+pub fn looks_secret(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    ["KEY", "TOKEN", "SECRET", "PASSW", "CREDENTIAL"].iter().any(|word| name.contains(word))
+}
+
+fn without_keys(watch: &mut Watch) -> Vec<(OsString, OsString)> {
+    let mut names = PROVIDER_VARIABLES.map(String::from).to_vec();
+    let mut keys = Vec::new();
+    let backends = paths::read_watched(&places::config().join("backends.conf"), watch);
+    let Ok(backends) = backends else {
+        // Any variable could be the one that it names.
+        return env::vars_os().filter(|(name, _)| name == "PATH" || name == "HOME").collect();
+    };
+    let lines = backends.iter().flat_map(|backends| backends.lines());
+    for (setting, value) in lines.filter_map(|line| line.split_once(['=', ':'])) {
+        let mut words = value.split(|it: char| it.is_whitespace() || "\"'${}#;".contains(it));
+        let word = words.find(|word| !word.is_empty()).map(str::to_owned);
+        if text::same_key(setting.trim(), "key_env") {
+            names.extend(word);
+        } else if text::same_key(setting.trim(), "key") {
+            if value.contains('$') { names.extend(word) } else { keys.extend(word) }
+        }
+    }
+    keys.extend(names.iter().filter_map(|name| places::variable(name)));
+    keys.retain(|key| key.trim().len() >= SHORTEST_KEY);
+    let is_key = |name: &OsStr, value: &OsStr| {
+        names.iter().any(|known| name == known.as_str())
+            || keys.iter().any(|key| value.to_string_lossy().contains(key.trim()))
+    };
+    env::vars_os().filter(|(name, value)| !is_key(name, value)).collect()
+}
+
+/// Matches a pattern in which `*` stands for any text.
+fn glob(pattern: &str, name: &str) -> bool {
+    let Some((head, tail)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, end) = tail.rsplit_once('*').unwrap_or(("", tail));
+    let between = name.strip_prefix(head).and_then(|rest| rest.strip_suffix(end));
+    let after = |rest: &'_ str, part: &str| rest.find(part).map(|at| at + part.len());
+    between.is_some_and(|between| {
+        let step = |done: usize, part| Some(done + after(&between[done..], part)?);
+        middle.split('*').try_fold(0, step).is_some()
+    })
+}

@@ -1,0 +1,114 @@
+//! Keeps what was worked out from the file system until the files that it rests on change.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use base::lock;
+
+use super::Error;
+
+/// The few values used most recently.
+pub struct Cache<K, V> {
+    capacity: usize,
+    entries: Mutex<Vec<Arc<Entry<K, V>>>>,
+}
+
+struct Entry<K, V> {
+    key: K,
+    value: Arc<V>,
+    watch: Watch,
+}
+
+/// Paths, each as it was just before it was used. Checking costs one `lstat` for each.
+#[derive(Default)]
+pub struct Watch {
+    stamps: BTreeMap<OsString, Stamp>,
+    /// Something changed so lately that a second change could get the same time.
+    too_recent: bool,
+}
+
+#[derive(PartialEq)]
+struct Stamp {
+    file: Option<(u64, u64)>,
+    /// `None` where only the file's identity matters.
+    changed: Option<(i64, i64)>,
+}
+
+impl<K: PartialEq, V> Cache<K, V> {
+    pub const fn new(capacity: usize) -> Self {
+        Cache { capacity, entries: Mutex::new(Vec::new()) }
+    }
+
+    pub fn get(
+        &self,
+        key: K,
+        make: impl FnOnce(&mut Watch) -> Result<V, Error>,
+    ) -> Result<Arc<V>, Error> {
+        let known = lock(&self.entries).iter().find(|entry| entry.key == key).cloned();
+        let entry = match known.filter(|entry| entry.watch.is_fresh()) {
+            Some(entry) => entry,
+            None => {
+                let mut watch = Watch::default();
+                Arc::new(Entry { key, value: Arc::new(make(&mut watch)?), watch })
+            }
+        };
+        let mut entries = lock(&self.entries);
+        entries.retain(|other| other.key != entry.key);
+        entries.truncate(self.capacity - 1);
+        entries.insert(0, entry.clone());
+        Ok(entry.value.clone())
+    }
+}
+
+impl Watch {
+    /// Notices if `path` appears, goes, or comes to name another file.
+    pub fn identity(&mut self, path: &Path) {
+        self.seen(path, fs::symlink_metadata(path).ok().as_ref());
+    }
+
+    /// Like [`Watch::identity`], for a caller that has just looked.
+    pub fn seen(&mut self, path: &Path, file: Option<&Metadata>) {
+        // A new link may well get the inode number of the one that it replaces.
+        let is_link = file.is_some_and(Metadata::is_symlink);
+        self.stamps.entry(path.into()).or_insert_with(|| Stamp::new(file, is_link));
+    }
+
+    /// Also notices a change to a file's text or to a folder's entries.
+    pub fn content(&mut self, path: &Path) {
+        if self.stamps.get(path.as_os_str()).is_some_and(|stamp| stamp.changed.is_some()) {
+            return;
+        }
+        let file = fs::symlink_metadata(path).ok();
+        self.too_recent |= file.as_ref().is_some_and(is_recent);
+        self.stamps.insert(path.into(), Stamp::new(file.as_ref(), true));
+    }
+
+    fn is_fresh(&self) -> bool {
+        let holds = |(path, stamp): (&OsString, &Stamp)| {
+            let file = fs::symlink_metadata(path).ok();
+            Stamp::new(file.as_ref(), stamp.changed.is_some()) == *stamp
+        };
+        !self.too_recent && self.stamps.iter().all(holds)
+    }
+}
+
+impl Stamp {
+    fn new(file: Option<&Metadata>, with_time: bool) -> Stamp {
+        Stamp {
+            file: file.map(|file| (file.dev(), file.ino())),
+            changed: file.filter(|_| with_time).map(|file| (file.ctime(), file.ctime_nsec())),
+        }
+    }
+}
+
+fn is_recent(file: &Metadata) -> bool {
+    // File times advance with the kernel's tick, or on some file systems by whole seconds.
+    let step = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
+    let changed = Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec() as u32);
+    SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(changed) < step)
+}

@@ -1,0 +1,143 @@
+//! The paths that no grant may open fully: ollie's own, and those that the policy denies.
+
+use std::ffi::OsStr;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use base::{files, places};
+use nix::unistd::{self, AccessFlags, geteuid};
+
+use super::Error;
+use super::access::Access;
+use super::fresh::Watch;
+use super::paths::{self, End};
+
+/// What the config folder holds that is no secret.
+const PUBLIC: [&str; 4] = ["tools", "skills", "agents", "prompts"];
+
+/// Resolved paths, each with the most that may be granted at it and below.
+pub struct Guards {
+    ceilings: Vec<(PathBuf, Access)>,
+    home: PathBuf,
+}
+
+impl Guards {
+    /// Guards ollie's own files, wherever links have put them.
+    pub fn new(watch: &mut Watch) -> Result<Guards, Error> {
+        let mut guards = Guards { ceilings: Vec::new(), home: paths::real_home() };
+        let config = places::config();
+        let namespace = std::path::absolute(places::namespace()).unwrap_or_default();
+        for hidden in [&config, &places::data(), &places::cache(), &namespace, &runtime_path()] {
+            guards.add(hidden, Access::NONE, watch)?;
+        }
+        let real_config = paths::resolve(&config, watch).path;
+        watch.content(&real_config);
+        for link in links_in(&real_config) {
+            let is_public = PUBLIC.iter().any(|name| link.ends_with(name));
+            guards.add(
+                &link,
+                if is_public { Access::READ_AND_RUN } else { Access::NONE },
+                watch,
+            )?;
+        }
+        let lists = ["OLLIE_TOOLS_PATH", "OLLIE_SKILLS_PATH"].map(env::var_os);
+        let listed = lists.iter().flatten().flat_map(env::split_paths);
+        let programs = env::current_exe().ok().and_then(|own| own.parent().map(Path::to_owned));
+        for folder in listed.chain(programs).filter(|folder| folder.is_absolute()) {
+            guards.add(&folder, Access::READ_AND_RUN, watch)?;
+        }
+        Ok(guards)
+    }
+
+    /// Limits what `path` leads to, and keeps the links on the way from being pointed elsewhere.
+    pub fn add(&mut self, path: &Path, ceiling: Access, watch: &mut Watch) -> Result<(), Error> {
+        let resolved = paths::resolve(path, watch);
+        // Granting a folder child by child has a price, which is not worth paying to hide what
+        // our user cannot read anyway, such as /etc/shadow.
+        let is_out_of_reach = match &resolved.end {
+            End::Shut(folder) => return Err(Error::at(folder, "cannot be searched; chmod u+x it")),
+            End::Missing(folder) => is_foreign(folder, &[AccessFlags::W_OK]),
+            End::Found => is_foreign(&resolved.path, &[AccessFlags::R_OK, AccessFlags::X_OK]),
+        };
+        let ceiling = if is_out_of_reach { ceiling | Access::READ_AND_RUN } else { ceiling };
+        let links = resolved.links.into_iter().map(|link| (link, Access::ALL - Access::WRITE));
+        self.ceilings.extend(links.chain([(resolved.path, ceiling)]));
+        Ok(())
+    }
+
+    /// The most that the guards at and above `path` allow.
+    pub fn ceiling(&self, path: &Path) -> Access {
+        self.lowest(|guarded| paths::is_within(path, guarded))
+    }
+
+    /// The most that the guards on this very path allow.
+    pub fn ceiling_at(&self, path: &Path) -> Access {
+        self.lowest(|guarded| guarded.as_os_str() == path.as_os_str())
+    }
+
+    /// The most that can be granted on `folder` as a whole, given the guards below it.
+    pub fn ceiling_below(&self, folder: &Path) -> Access {
+        self.lowest(|guarded| paths::is_below(guarded, folder))
+    }
+
+    /// What the entry `name` gets of the `access` that `folder` was granted.
+    pub fn pass_down(&self, folder: &Path, name: &OsStr, access: Access) -> Access {
+        let whole = access & self.ceiling_below(folder);
+        if whole == access {
+            return access;
+        }
+        // Through these root could reach the disks and the kernel. The policy names what is safe.
+        let is_kernel = folder == "/" && ["dev", "proc", "sys"].iter().any(|own| name == *own);
+        // Dot-files are settings that other programs obey, outside any sandbox.
+        let is_setting =
+            name.as_encoded_bytes().starts_with(b".") && (name != ".git" || folder == self.home);
+        let withheld = match (is_kernel, is_setting) {
+            (true, _) => Access::ALL,
+            (_, true) => Access::DIAL | Access::WRITE,
+            _ => Access::DIAL,
+        };
+        whole | (access - withheld) & self.ceiling_at(&folder.join(name))
+    }
+
+    pub fn holds_home(&self, folder: &Path) -> bool {
+        paths::is_within(&self.home, folder)
+    }
+
+    fn lowest(&self, applies: impl Fn(&Path) -> bool) -> Access {
+        let ceilings = self.ceilings.iter().filter(|(path, _)| applies(path));
+        ceilings.fold(Access::ALL, |lowest, (_, ceiling)| lowest & *ceiling)
+    }
+}
+
+/// A private folder with a short path, for sockets, locks and temporary folders.
+pub fn runtime_folder() -> io::Result<PathBuf> {
+    let path = runtime_path();
+    let named = |cause: &dyn ToString| io::Error::other(Error::at(&path, cause.to_string()));
+    files::make_private_folder(&path).map_err(|error| named(&error))?;
+    let folder = fs::symlink_metadata(&path)?;
+    if !folder.is_dir() || folder.uid() != geteuid().as_raw() || folder.mode() & 0o077 != 0 {
+        return Err(named(&"must be a folder of this user's alone; remove it, or set TMPDIR"));
+    }
+    Ok(path)
+}
+
+/// Not `$XDG_RUNTIME_DIR`, which is too small for a build's temporary files and goes at logout.
+fn runtime_path() -> PathBuf {
+    // The whole path of a socket has to fit in 108 bytes.
+    let chosen =
+        Some(env::temp_dir()).filter(|path| path.has_root() && path.as_os_str().len() < 32);
+    chosen.unwrap_or_else(|| "/tmp".into()).join(format!("ollie-{}", geteuid()))
+}
+
+/// The entries of `folder` that are links.
+fn links_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    links.map(|entry| entry.path())
+}
+
+/// Whether `path` is another user's, and we may use it in none of these ways.
+fn is_foreign(path: &Path, uses: &[AccessFlags]) -> bool {
+    uses.iter().all(|way| unistd::access(path, *way).is_err()) && !paths::is_ours(path)
+}

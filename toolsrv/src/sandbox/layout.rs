@@ -1,0 +1,123 @@
+//! An agent's policy in real paths: what is granted, and what is guarded within that.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use base::places;
+
+use super::access::Access;
+use super::fresh::{Cache, Watch};
+use super::guards::Guards;
+use super::merge::{self, Merged};
+use super::paths::{self, End, Resolved};
+use super::{Error, Grants, Rights};
+
+pub struct Layout {
+    pub policy: Merged,
+    pub guards: Guards,
+    /// Paths without links. The guards above each have been applied, but not those below.
+    pub grants: Vec<(PathBuf, Access)>,
+}
+
+impl Layout {
+    /// The layout without what toolsrv adds, for questions asked on every turn.
+    pub fn cached(rights: &Rights) -> Result<Arc<Layout>, Error> {
+        static LAYOUTS: Cache<(Rights, Option<PathBuf>), Layout> = Cache::new(4);
+        LAYOUTS
+            .get((rights.clone(), merge::policy_file()), |watch| Layout::new(rights, None, watch))
+    }
+
+    pub fn new(rights: &Rights, own: Option<&Grants>, watch: &mut Watch) -> Result<Layout, Error> {
+        let mut policy = Merged::new(rights, own.map(|own| own.temporary), watch)?;
+        let mut guards = Guards::new(watch)?;
+        for (path, ceiling) in std::mem::take(&mut policy.limits) {
+            guards.add(&path, ceiling, watch)?;
+        }
+        let mut runnable = vec![places::config().join("tools"), places::config().join("skills")];
+        runnable.extend(own.iter().flat_map(|own| own.runnable).cloned());
+        runnable.retain(|folder| folder.is_absolute());
+        for folder in &runnable {
+            guards.add(folder, Access::READ_AND_RUN, watch)?;
+        }
+        let named = std::mem::take(&mut policy.grants);
+        let mut layout = Layout { policy, guards, grants: Vec::new() };
+        layout.grant_folder(rights, watch)?;
+        for folder in &runnable {
+            layout.grant_own(folder, Access::READ_AND_RUN, watch);
+        }
+        if let Some(own) = own {
+            layout.grant_own(own.temporary, layout.policy.temporary, watch);
+            layout.grant_own(own.socket, Access::DIAL, watch);
+        }
+        layout.grant_named(&named, watch);
+        Ok(layout)
+    }
+
+    /// What a tool may do at a resolved path, counting only what is granted on it as a whole.
+    pub fn access(&self, path: &Path) -> Access {
+        self.reaching(path) & self.guards.ceiling_below(path)
+    }
+
+    /// What the grants bring to a resolved path, before the guards below it are counted.
+    pub fn reaching(&self, path: &Path) -> Access {
+        let above = self.grants.iter().filter(|(granted, _)| paths::is_within(path, granted));
+        above
+            .fold(Access::NONE, |sum, (granted, access)| sum | self.descend(granted, path, *access))
+    }
+
+    /// Grants something of ollie's choosing, which may lie inside one of its guarded folders.
+    pub fn grant_own(&mut self, path: &Path, access: Access, watch: &mut Watch) {
+        let path = paths::resolve(path, watch).path;
+        let access = access & self.guards.ceiling_at(&path);
+        self.grants.push((path, access));
+    }
+
+    fn grant_folder(&mut self, rights: &Rights, watch: &mut Watch) -> Result<(), Error> {
+        let (origin, folder) = (Path::new(rights.folder.origin()), Path::new(rights.folder.path()));
+        let git = rights.folder.git().iter().map(Path::new);
+        for path in git.chain([folder]) {
+            watch.identity(path);
+            // Below the owner's folder there is only what an agent working at its top would have.
+            let top = if path.starts_with(origin) { origin } else { path };
+            let mut access = self.descend(top, path, self.policy.folder & self.guards.ceiling(top));
+            if rights.read_only {
+                access = access & Access::READ_AND_RUN;
+                self.guards.add(path, Access::READ_AND_RUN, watch)?;
+            }
+            self.grants.push((path.to_owned(), access));
+        }
+        Ok(())
+    }
+
+    /// Grants the policy's paths, except those reached through a link that a tool could have made.
+    fn grant_named(&mut self, named: &[(PathBuf, Access)], watch: &mut Watch) {
+        let resolved = named.iter().map(|(path, access)| (paths::resolve(path, watch), *access));
+        let found: Vec<(Resolved, Access)> =
+            resolved.filter(|(resolved, _)| resolved.end == End::Found).collect();
+        let settled = self.grants.len();
+        for (Resolved { path, .. }, access) in &found {
+            // Read-only work in / still needs /dev/null.
+            let is_device = path.starts_with("/dev");
+            let limit = if is_device { Guards::ceiling_at } else { Guards::ceiling };
+            self.grants.push((path.clone(), *access & limit(&self.guards, path)));
+        }
+        let is_suspect = |resolved: &Resolved| {
+            let mut places = resolved.links.iter().filter_map(|link| link.parent());
+            !resolved.links.is_empty() && self.guards.holds_home(&resolved.path)
+                || places.any(|place| self.access(place).has(Access::WRITE))
+        };
+        let suspect: Vec<bool> = found.iter().map(|(resolved, _)| is_suspect(resolved)).collect();
+        let granted = self.grants.split_off(settled).into_iter().zip(suspect);
+        self.grants.extend(granted.filter(|(_, suspect)| !suspect).map(|(grant, _)| grant));
+    }
+
+    /// What is left at `path` of the `access` granted on `top`.
+    fn descend(&self, top: &Path, path: &Path, mut access: Access) -> Access {
+        let mut folder = top.to_owned();
+        for name in path.strip_prefix(top).iter().flat_map(|below| below.iter()) {
+            access = self.guards.pass_down(&folder, name, access);
+            folder.push(name);
+        }
+        access
+    }
+}

@@ -1,0 +1,222 @@
+//! The bundled, the user's and the projects' policy files, made into one for an agent.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use base::{lock, places};
+
+use super::access::Access;
+use super::folder::{self, PROJECT_POLICY};
+use super::fresh::Watch;
+use super::policy::{Entry, Network, Policy, Ports};
+use super::template::Variables;
+use super::{Error, Rights, paths};
+
+const BUNDLED: &str = include_str!("../../../data/sandbox.yaml");
+
+static POLICY_FILE: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+/// Paths are expanded, but their links are not yet followed.
+pub struct Merged {
+    pub best_effort: bool,
+    pub network: Network,
+    pub env: Vec<String>,
+    /// What `{CWD}` is granted.
+    pub folder: Access,
+    /// What `{TMPDIR}` is granted.
+    pub temporary: Access,
+    pub grants: Vec<(PathBuf, Access)>,
+    /// Paths, each with the most that any grant may give there.
+    pub limits: Vec<(PathBuf, Access)>,
+    /// Mistakes in grants. Leaving those out is safe, so they stop nothing else.
+    pub mistakes: Vec<Error>,
+    /// Project files that ask for more than they get.
+    pub untrusted: Vec<PathBuf>,
+}
+
+/// Has this process read `file` in place of the config folder's `sandbox.yaml`, as on a remote host.
+pub fn use_policy_file(file: PathBuf) {
+    *lock(&POLICY_FILE) = Some(file);
+}
+
+pub fn policy_file() -> Option<PathBuf> {
+    lock(&POLICY_FILE).clone()
+}
+
+/// The bundled policy and the user's, in that order.
+fn owners_policies(watch: &mut Watch) -> Result<Vec<Policy>, Error> {
+    let mut policies = vec![Policy::parse(Path::new("bundled sandbox.yaml"), BUNDLED)?];
+    let file = policy_file().unwrap_or_else(|| places::config().join("sandbox.yaml"));
+    if let Some(text) = paths::read_watched(&file, watch).map_err(|why| Error::at(&file, why))? {
+        policies.push(Policy::parse(&file, &text)?);
+    }
+    Ok(policies)
+}
+
+impl Merged {
+    /// The policy as it stands apart from any project, for reports.
+    pub fn general() -> Result<Merged, Error> {
+        Merged::add_up(&owners_policies(&mut Watch::default())?, "/", &["/"], None)
+    }
+
+    pub fn new(
+        rights: &Rights,
+        temporary: Option<&Path>,
+        watch: &mut Watch,
+    ) -> Result<Self, Error> {
+        let (origin, projects) = (rights.folder.origin(), rights.folder.projects());
+        let mut widening = owners_policies(watch)?;
+        let mut narrowing = Vec::new();
+        for &project in &projects {
+            watch.content(&Path::new(project).join(PROJECT_POLICY));
+            let present = folder::read_policy(project)?;
+            let trusted = rights.trusted_policy().filter(|_| project == origin);
+            let is_trusted = trusted.is_some() && trusted == present.as_deref();
+            if let Some(text) = trusted.filter(|_| is_trusted) {
+                widening.push(folder::parse_policy(project, text)?);
+            }
+            // Until the owner trusts a newer text, the ones that the owner saw keep binding.
+            let pins = rights.folder.pins().iter().filter(|pin| pin.folder == project);
+            let pinned = pins.filter_map(|pin| pin.text.as_deref());
+            let older = pinned.chain(trusted).filter(|text| Some(*text) != present.as_deref());
+            for text in older.filter(|_| !is_trusted) {
+                narrowing.push((project, folder::parse_policy(project, text)?, false));
+            }
+            if let Some(text) = &present {
+                narrowing.push((project, folder::parse_policy(project, text)?, !is_trusted));
+            }
+        }
+        let mut merged = Merged::add_up(&widening, origin, &projects, temporary)?;
+        for (project, policy, awaits_trust) in narrowing {
+            if merged.narrow(&policy, project, temporary)? && awaits_trust {
+                merged.untrusted.push(Path::new(project).join(PROJECT_POLICY));
+            }
+        }
+        Ok(merged)
+    }
+
+    /// Lists add up, and the last switch wins. A path built on `{CWD}` is granted from the folder
+    /// that the owner set and denied from all of `folders`, so no choice of folder gains anything.
+    fn add_up(
+        policies: &[Policy],
+        origin: &str,
+        folders: &[&str],
+        temporary: Option<&Path>,
+    ) -> Result<Merged, Error> {
+        let last = |switch: fn(&Policy) -> Option<bool>| {
+            policies.iter().rev().find_map(switch).unwrap_or(false)
+        };
+        let ports = Ports {
+            connect: policies.iter().flat_map(|policy| policy.ports.connect.clone()).collect(),
+            bind: policies.iter().flat_map(|policy| policy.ports.bind.clone()).collect(),
+        };
+        let is_open = last(|policy| policy.network_unrestricted);
+        let mut merged = Merged {
+            best_effort: last(|policy| policy.best_effort),
+            network: match last(|policy| policy.network_enabled) {
+                false => Network::Off,
+                true if is_open => Network::Open,
+                true => Network::Only(ports),
+            },
+            env: policies.iter().flat_map(|policy| policy.env.clone()).collect(),
+            folder: Access::NONE,
+            temporary: Access::NONE,
+            grants: Vec::new(),
+            limits: Vec::new(),
+            mistakes: Vec::new(),
+            untrusted: Vec::new(),
+        };
+        for policy in policies {
+            for (entry, access) in &policy.grants {
+                merged.grant(entry, *access, origin, temporary);
+            }
+            for folder in folders {
+                merged.deny(policy, folder, temporary)?;
+            }
+        }
+        Ok(merged)
+    }
+
+    fn grant(&mut self, entry: &Entry, access: Access, folder: &str, temporary: Option<&Path>) {
+        let variables = Variables { folder, temporary, env: &self.env };
+        match (entry.template.as_str(), variables.expand(&entry.template)) {
+            ("{CWD}", _) => self.folder = self.folder | access,
+            ("{TMPDIR}", _) => self.temporary = self.temporary | access,
+            (template, Ok(paths)) => {
+                // A careless variable must not open the whole of home.
+                let home = places::home();
+                let is_named = !template.starts_with('{') || template.starts_with("{HOME}");
+                let paths = paths.into_iter().filter(|path| is_named || !home.starts_with(path));
+                self.grants.extend(paths.map(|path| (path, access)));
+            }
+            (_, Err(cause)) => self.mistakes.push(entry.mistake(&cause)),
+        }
+    }
+
+    fn deny(
+        &mut self,
+        policy: &Policy,
+        folder: &str,
+        temporary: Option<&Path>,
+    ) -> Result<(), Error> {
+        let env = [self.env.as_slice(), &policy.env].concat();
+        let variables = Variables { folder, temporary, env: &env };
+        for entry in &policy.deny {
+            let paths = variables.expand(&entry.template).map_err(|why| entry.mistake(&why))?;
+            self.limits.extend(paths.into_iter().map(|path| (path, Access::NONE)));
+        }
+        Ok(())
+    }
+
+    /// Applies what a project's file takes away. Returns whether it also asks for more.
+    fn narrow(
+        &mut self,
+        policy: &Policy,
+        folder: &str,
+        temporary: Option<&Path>,
+    ) -> Result<bool, Error> {
+        self.deny(policy, folder, temporary)?;
+        let mut asks_more = policy.env.iter().any(|name| !self.env.contains(name));
+        let variables = Variables { folder, temporary, env: &self.env };
+        for (entry, access) in &policy.grants {
+            for path in variables.expand(&entry.template).unwrap_or_default() {
+                if !path.starts_with(folder) || path.iter().any(|step| step == "..") {
+                    let covers = |(granted, has): &(PathBuf, Access)| {
+                        path.starts_with(granted) && has.has(*access)
+                    };
+                    asks_more |= entry.template != "{TMPDIR}" && !self.grants.iter().any(covers);
+                } else if access.has(Access::READ) && !access.has(Access::WRITE) {
+                    self.limits.push((path, Access::READ_AND_RUN));
+                }
+            }
+        }
+        self.best_effort &= policy.best_effort != Some(false);
+        Ok(self.narrow_network(policy) || asks_more)
+    }
+
+    fn narrow_network(&mut self, policy: &Policy) -> bool {
+        let wanted = &policy.ports;
+        let asks_more = match &self.network {
+            Network::Open => false,
+            Network::Off => policy.network_enabled == Some(true),
+            Network::Only(ports) => {
+                policy.network_unrestricted == Some(true)
+                    || !wanted.connect.is_subset(&ports.connect)
+                    || !wanted.bind.is_subset(&ports.bind)
+            }
+        };
+        if policy.network_enabled == Some(false) {
+            self.network = Network::Off;
+        } else if policy.network_unrestricted == Some(false) {
+            self.network = match &self.network {
+                Network::Off => Network::Off,
+                Network::Open => Network::Only(wanted.clone()),
+                Network::Only(ports) => Network::Only(Ports {
+                    connect: &ports.connect & &wanted.connect,
+                    bind: &ports.bind & &wanted.bind,
+                }),
+            };
+        }
+        asks_more
+    }
+}

@@ -1,0 +1,129 @@
+//! What the owner and the model are told about the sandbox.
+
+use std::path::Path;
+
+use base::text;
+
+use super::access::Access;
+use super::layout::Layout;
+use super::merge::Merged;
+use super::policy::Network;
+use super::{Rights, filter, owner, rules};
+
+const DENIED: &str = "The sandbox probably refused this: tools can write only in the working \
+    folder and $TMPDIR, and cannot read private files. If the task needs more, repeat the call with \
+    \"bypass\": true, which asks the user to run it outside the sandbox.";
+const NO_NETWORK: &str = "The sandbox limits the network, and probably refused this. If the task \
+    needs it, repeat the call with \"bypass\": true, which asks the user to run it outside the sandbox.";
+const NO_SIGNAL: &str = "The sandbox lets a call signal only the processes that it started. To stop \
+    a program later, start it with \"background\": true. \"bypass\": true asks the user to run a \
+    call outside the sandbox.";
+
+/// Subjects, each with what is so or what is wrong. A kernel's limits are not faults: their text
+/// starts with `cannot`.
+pub fn check() -> Vec<(String, Result<String, String>)> {
+    let (abi, policy) = (rules::abi(), Merged::general());
+    let version = abi.as_ref().map(|abi| format!("ABI {abi}")).map_err(ToString::to_string);
+    let mut findings = vec![("landlock", version)];
+    if let Ok(abi) = abi {
+        let network = policy.as_ref().map_or(&Network::Open, |policy| &policy.network);
+        let is_strict = policy.as_ref().is_ok_and(|policy| !policy.best_effort);
+        for gap in gaps(abi, network) {
+            let gap = format!("cannot stop {gap}");
+            let fault = format!("{gap}; best_effort is false, so tools do not run");
+            findings.push(("landlock", if is_strict { Err(fault) } else { Ok(gap) }));
+        }
+        if abi < rules::RENAME_ACROSS_FOLDERS {
+            let limit = "cannot allow renames across folders (Linux 5.19 can), so some builds fail";
+            findings.push(("landlock", Ok(limit.into())));
+        }
+    }
+    if owner::is_marked(0).unwrap_or(false) {
+        let fault = "this is inside a sandbox (`ulimit -Hx` is 0), so it cannot act as the owner";
+        findings.push(("owner", Err(fault.into())));
+    }
+    let mistakes = policy.map_or_else(|error| vec![error], |policy| policy.mistakes);
+    if mistakes.is_empty() {
+        findings.push(("sandbox.yaml", Ok("no mistakes".into())));
+    }
+    findings.extend(mistakes.iter().map(|mistake| ("sandbox.yaml", Err(mistake.to_string()))));
+    findings.into_iter().map(|(subject, finding)| (subject.to_owned(), finding)).collect()
+}
+
+/// What the policy forbids and this ABI cannot stop.
+pub fn gaps(abi: usize, network: &Network) -> Vec<&'static str> {
+    let is_filtered = filter::IS_AVAILABLE;
+    let gaps = [
+        (abi < rules::TRUNCATE && !is_filtered, "truncation of files (Linux 6.2 can)"),
+        (
+            abi < rules::TCP && matches!(network, Network::Only(_)),
+            "connections to TCP ports that the policy does not list (Linux 6.7 can)",
+        ),
+        (*network != Network::Open && !is_filtered, "network traffic other than plain TCP"),
+        (
+            abi < rules::SIGNALS,
+            "signals to other programs, or connections to their abstract sockets (Linux 6.12 can)",
+        ),
+        (
+            abi < rules::UNIX_SOCKETS,
+            "connections to other programs' Unix sockets (tmux, systemd, Docker), which can run \
+             commands outside the sandbox (Linux 7.1 can)",
+        ),
+    ];
+    gaps.into_iter().filter_map(|(is_open, gap)| is_open.then_some(gap)).collect()
+}
+
+/// What an agent must know of its sandbox before it starts.
+pub fn notes(rights: &Rights) -> Vec<String> {
+    let layout = match Layout::cached(rights) {
+        Ok(layout) => layout,
+        Err(error) => return vec![format!("No tool can run until the user mends this: {error}")],
+    };
+    let folder = Path::new(rights.folder.path());
+    let reaching = layout.reaching(folder);
+    let about_folder = if !reaching.has(Access::READ) {
+        Some("The sandbox hides the working folder: tools can neither read nor write it.")
+    } else if !reaching.has(Access::WRITE) {
+        Some("The working folder is read-only. Keep scratch files in $TMPDIR.")
+    } else if !layout.access(folder).has(Access::WRITE) {
+        Some(
+            "The working folder holds protected paths, so the sandbox allows no new files at its \
+             top, and none there can be removed or renamed. Its dot-files are read-only. Work in \
+             the files and folders that exist, or in $TMPDIR.",
+        )
+    } else {
+        None
+    };
+    let about_network = match &layout.policy.network {
+        Network::Open => None,
+        Network::Off => Some("The sandbox gives tools no network.".to_owned()),
+        Network::Only(ports) => {
+            let ports = Vec::from_iter(&ports.connect);
+            Some(format!("The sandbox lets tools connect only to these TCP ports: {ports:?}."))
+        }
+    };
+    let untrusted = layout.policy.untrusted.iter().map(|file| {
+        format!(
+            "{} asks for more rights, which it gets only after the user writes `trust` to the \
+             session's ctl.",
+            file.display()
+        )
+    });
+    let ignored = layout.policy.mistakes.iter().map(|it| format!("The sandbox ignores {it}"));
+    let own = about_folder.map(str::to_owned).into_iter().chain(about_network);
+    own.chain(untrusted).chain(ignored).collect()
+}
+
+pub fn explain(failed_output: &str, network: &Network) -> Option<&'static str> {
+    let output = text::tail(failed_output, 64 * 1024).to_ascii_lowercase();
+    let mentions = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
+    let denials = ["permission denied", "not permitted", "eacces", "eperm", "cross-device link"];
+    let is_signal = |line: &str| line.contains("kill") && line.contains("not permitted");
+    if output.lines().any(is_signal) {
+        Some(NO_SIGNAL)
+    } else if *network != Network::Open && mentions(&["connect", "resol", "socket", "network"]) {
+        Some(NO_NETWORK)
+    } else {
+        mentions(&denials).then_some(DENIED)
+    }
+}

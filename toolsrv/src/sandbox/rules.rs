@@ -1,0 +1,139 @@
+//! Turns a layout into a Landlock ruleset.
+
+use std::fs;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use base::places;
+use landlock::{
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, NetPort, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, Scope,
+};
+use nix::errno::Errno;
+use nix::libc;
+use nix::sys::stat::fstat;
+
+use super::access::Access;
+use super::fresh::Watch;
+use super::guards::Guards;
+use super::layout::Layout;
+use super::policy::{Network, Ports};
+use super::{Error, paths};
+
+/// The first ABI that can do each of these.
+pub const RENAME_ACROSS_FOLDERS: usize = 2;
+pub const TRUNCATE: usize = 3;
+pub const TCP: usize = 4;
+pub const SIGNALS: usize = 6;
+pub const UNIX_SOCKETS: usize = 9;
+
+/// The Landlock ABI in use: the kernel's, or less if `OLLIE_LANDLOCK_ABI` says so.
+pub fn abi() -> Result<usize, Error> {
+    let (nothing, ask_version): (libc::c_ulong, libc::c_ulong) = (0, 1);
+    // SAFETY: asked for its version, the call touches no memory.
+    let version =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, nothing, nothing, ask_version) };
+    let cause = match Errno::result(version).map(|version| (version as usize).min(abi_cap())) {
+        Ok(0) => "OLLIE_LANDLOCK_ABI is 0; unset it",
+        Ok(abi) => return Ok(abi),
+        Err(Errno::EOPNOTSUPP) => "it is turned off; add landlock to the kernel's lsm= parameter",
+        Err(_) => {
+            "use Linux 5.13 or later with CONFIG_SECURITY_LANDLOCK, and in a container allow its \
+             system calls"
+        }
+    };
+    Err(Error::NoLandlock(cause.into()))
+}
+
+pub fn abi_cap() -> usize {
+    places::limit("OLLIE_LANDLOCK_ABI", usize::MAX)
+}
+
+pub fn build(abi: usize, layout: &Layout, watch: &mut Watch) -> Result<OwnedFd, Error> {
+    let level = ABI::from(abi.min(UNIX_SOCKETS) as i32);
+    let ports = match &layout.policy.network {
+        Network::Only(ports) if abi >= TCP => Some(ports),
+        Network::Off if abi >= TCP => Some(&Ports::default()),
+        _ => None,
+    };
+    let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(level))?;
+    if ports.is_some() {
+        ruleset = ruleset.handle_access(AccessNet::ConnectTcp | AccessNet::BindTcp)?;
+    }
+    if abi >= SIGNALS {
+        ruleset = ruleset.scope(Scope::Signal | Scope::AbstractUnixSocket)?;
+    }
+    let mut rules = Rules { ruleset: ruleset.create()?, level, guards: &layout.guards, watch };
+    if let Some(Ports { connect, bind }) = ports {
+        let connect = connect.iter().map(|port| NetPort::new(*port, AccessNet::ConnectTcp));
+        let bind = bind.iter().map(|port| NetPort::new(*port, AccessNet::BindTcp));
+        for rule in connect.chain(bind) {
+            (&mut rules.ruleset).add_rule(rule)?;
+        }
+    }
+    for (path, access) in &layout.grants {
+        rules.grant(path, *access)?;
+    }
+    Option::from(rules.ruleset).ok_or(Error::NoLandlock("the kernel made no ruleset".into()))
+}
+
+struct Rules<'a> {
+    ruleset: RulesetCreated,
+    level: ABI,
+    guards: &'a Guards,
+    watch: &'a mut Watch,
+}
+
+impl Rules<'_> {
+    /// Landlock only allows, so a folder that holds a guarded path is granted child by child.
+    fn grant(&mut self, path: &Path, access: Access) -> Result<(), Error> {
+        let handle = match paths::open_exact(path) {
+            Ok(handle) => handle,
+            // These mean that there is nothing to grant, or only a link.
+            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP | Errno::EACCES) => return Ok(()),
+            Err(errno @ (Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM | Errno::ENOSYS)) => {
+                return Err(Error::at(path, errno.desc()));
+            }
+            // A broken mount among the children must not stop all work.
+            Err(_) => return Ok(()),
+        };
+        if !fstat(&handle).is_ok_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFDIR) {
+            return self.add(handle, flags(access) & AccessFs::from_file(self.level));
+        }
+        let whole = access & self.guards.ceiling_below(path);
+        // Without LIST there would be no `ls` here. It shows the names in guarded folders too.
+        self.add(handle, flags(whole | access & Access::LIST))?;
+        if whole == access {
+            return Ok(());
+        }
+        self.watch.content(path);
+        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+            let passed = self.guards.pass_down(path, &entry.file_name(), access);
+            if !whole.has(passed) && entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
+                self.grant(&entry.path(), passed)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, handle: OwnedFd, flags: BitFlags<AccessFs>) -> Result<(), Error> {
+        let flags = flags & AccessFs::from_all(self.level);
+        if !flags.is_empty() {
+            (&mut self.ruleset).add_rule(PathBeneath::new(handle, flags))?;
+        }
+        Ok(())
+    }
+}
+
+fn flags(access: Access) -> BitFlags<AccessFs> {
+    let never = AccessFs::MakeBlock | AccessFs::MakeChar;
+    let meanings = [
+        (Access::LIST, AccessFs::ReadDir.into()),
+        (Access::READ, AccessFs::ReadFile.into()),
+        (Access::RUN, AccessFs::Execute.into()),
+        (Access::WRITE, AccessFs::from_write(ABI::V8) & !never),
+        (Access::DIAL, AccessFs::ResolveUnix.into()),
+    ];
+    let granted = meanings.into_iter().filter(|(kind, _)| access.has(*kind));
+    granted.fold(BitFlags::EMPTY, |sum, (_, flags)| sum | flags)
+}
