@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use base::text;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::{At, Error, Result, file, shell};
+use crate::{At, Error, Result, file, lsp, memory, namespace, shell};
 
 type Tool = fn() -> Result<String>;
 
@@ -19,6 +19,22 @@ const TOOLS: &[(&str, Tool)] = &[
     ("file_grep", || file::grep::run(arguments()?)),
     // The thought has done its work by standing in the history.
     ("reasoning_think", || arguments().map(|_: IgnoredAny| "ok\n".into())),
+    ("tool_list", || namespace::control("tools all", "[there are no tools]")),
+    ("tool_load", || namespace::load("tool_load", arguments()?)),
+    ("tool_active", || namespace::control("tools", "[no tool is loaded]")),
+    ("skill_list", || namespace::control("skills all", "[there are no skills]")),
+    ("skill_load", || namespace::load("skill_load", arguments()?)),
+    ("skill_active", || namespace::control("skills", "[no skill is loaded]")),
+    ("subagent_spawn", || namespace::spawn(arguments()?)),
+    ("memory_remember", || memory::remember(arguments()?)),
+    ("memory_recall", || memory::recall(arguments()?)),
+    ("lsp_definition", || lsp::definition(arguments()?)),
+    ("lsp_references", || lsp::references(arguments()?)),
+    ("lsp_hover", || lsp::hover(arguments()?)),
+    ("lsp_symbols", || lsp::symbols(arguments()?)),
+    ("lsp_diagnostics", || lsp::diagnostics(arguments()?)),
+    ("lsp_completion", || lsp::completion(arguments()?)),
+    ("lsp_rename", || lsp::rename::run(arguments()?)),
 ];
 
 pub fn main() -> ExitCode {
@@ -31,6 +47,7 @@ pub fn main() -> ExitCode {
         ["--help" | "-h"] => {
             Ok(format!("{}\ntools: {}\n", Error::Usage, names().collect::<Vec<_>>().join(" ")))
         }
+        [lsp::bridge::COMMAND] => lsp::bridge::serve(),
         [name] => match TOOLS.iter().find(|(known, _)| *known == name) {
             Some((_, tool)) => tool(),
             None => Err(Error::Refused(text::unknown("tool", name, names()))),

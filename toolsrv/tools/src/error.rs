@@ -27,6 +27,10 @@ pub enum Error {
          Leave that character out, or convert the file first with iconv"
     )]
     NotLatin1(PathBuf, char),
+    #[error("language server: {0}")]
+    Server(String),
+    #[error(transparent)]
+    Namespace(#[from] p9::Error),
     /// The arguments are well formed, but what they ask cannot be done.
     #[error("{0}")]
     Refused(String),

@@ -4,6 +4,9 @@
 pub mod cli;
 mod error;
 mod file;
+mod lsp;
+mod memory;
+mod namespace;
 mod page;
 mod shell;
 

@@ -14,7 +14,8 @@ const LONGEST_LINE: usize = 400;
 /// The lines of a unified diff.
 pub fn unified(path: &Path, old: &str, new: &str) -> Vec<String> {
     let (old, new) = (lines(old), lines(new));
-    let mut shown = vec![format!("--- {}", path.display()), format!("+++ {}", path.display())];
+    let name = super::shown(path);
+    let mut shown = vec![format!("--- {name}"), format!("+++ {name}")];
     let span = |lines: Range<usize>| {
         format!("{},{}", lines.start + usize::from(!lines.is_empty()), lines.len())
     };

@@ -78,6 +78,11 @@ impl Document {
         self.text.as_deref().unwrap_or_else(|| str::from_utf8(&self.body).unwrap_or_default())
     }
 
+    /// Whether the file's bytes are its text.
+    pub fn is_plain(&self) -> bool {
+        !self.has_mark() && self.text.is_none()
+    }
+
     pub fn has_mark(&self) -> bool {
         self.mark != Mark::None
     }

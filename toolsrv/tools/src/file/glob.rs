@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::walk::{self, Walk};
+use super::walk::Walk;
 use crate::Result;
 use crate::page::Page;
 
@@ -15,7 +15,7 @@ pub struct Arguments {
 pub fn run(Arguments { pattern, path }: Arguments) -> Result<String> {
     let mut walk = Walk::new(path.as_deref(), Some(&pattern))?;
     let mut page = Page::default();
-    if !walk.all(|entry| page.line(&walk::shown(entry.path()))) {
+    if !walk.all(|entry| page.line(&super::shown(entry.path()))) {
         page.note("there are more; narrow the pattern or the path");
     }
     Ok(walk.finish(page, "no file matches"))

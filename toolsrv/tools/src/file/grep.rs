@@ -11,7 +11,7 @@ use regex_automata::util::syntax;
 use serde::Deserialize;
 
 use super::lines::Lines;
-use super::walk::{self, Walk};
+use super::walk::Walk;
 use crate::page::{self, Page};
 use crate::{At, Error, Result};
 
@@ -70,7 +70,7 @@ fn compile(pattern: &str, ignore_case: bool) -> Result<Regex> {
 fn search(path: &Path, regex: &Regex, context: usize, page: &mut Page) -> Result<()> {
     let source = BufReader::with_capacity(64 << 10, super::open(path)?.0);
     let mut lines = Lines::new(source).at(path)?.ok_or_else(|| Error::Binary(path.into()))?;
-    let name = walk::shown(path);
+    let name = super::shown(path);
     let mut before: VecDeque<String> = VecDeque::new();
     let mut last_match: Option<usize> = None;
     let mut number = 0;

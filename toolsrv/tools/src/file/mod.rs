@@ -1,6 +1,6 @@
 //! The five file tools, and the handling of text files that `lsp_rename` shares with them.
 
-mod diff;
+pub mod diff;
 pub mod document;
 pub mod edit;
 pub mod glob;
@@ -8,13 +8,15 @@ pub mod grep;
 mod lines;
 pub mod read;
 pub mod save;
-mod walk;
+pub mod walk;
 pub mod write;
 
+use std::env;
 use std::fs::{self, File, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use base::{places, text};
 
@@ -26,6 +28,13 @@ pub fn path(argument: &str) -> Result<PathBuf> {
         return Err(Error::Refused("path is empty".into()));
     }
     Ok(places::expand_home(argument))
+}
+
+/// A path as it can be given to another tool: on one line, and short if it is below this folder.
+pub fn shown(path: &Path) -> String {
+    static HERE: LazyLock<PathBuf> = LazyLock::new(|| env::current_dir().unwrap_or(".".into()));
+    let short = path.strip_prefix(".").or_else(|_| path.strip_prefix(&*HERE)).unwrap_or(path);
+    text::one_line(&short.to_string_lossy()).into_owned()
 }
 
 /// Opens a regular file to read. Anything else is left unopened: opening a FIFO waits for a

@@ -48,13 +48,17 @@ impl Walk {
                 .map_err(|error| Error::Refused(format!("bad glob {whole}: {}", error.kind())))?;
             filter = Some(Filter { glob: glob.compile_matcher(), is_negated });
         }
+        Ok(Self { filter, ..Self::all(root) })
+    }
+
+    pub fn all(root: PathBuf) -> Self {
         let entries = WalkBuilder::new(&root)
             .hidden(false)
             .require_git(false)
             .filter_entry(|entry| entry.file_name() != ".git")
             .sort_by_file_name(Ord::cmp)
             .build();
-        Ok(Self { root, entries, filter, first_failure: None, failures: 0 })
+        Self { root, entries, filter: None, first_failure: None, failures: 0 }
     }
 
     /// Notes something that could not be read. One such does not stop a search.
@@ -106,9 +110,4 @@ impl Iterator for Walk {
             }
         }
     }
-}
-
-/// A path as it can be given to another tool, on one line.
-pub fn shown(path: &Path) -> String {
-    text::one_line(&path.strip_prefix(".").unwrap_or(path).to_string_lossy()).into_owned()
 }

@@ -1,0 +1,122 @@
+//! `lsp_rename`: every file is changed, or none is.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::position::{Index, Place};
+use super::{Query, bridge, each, path_of};
+use crate::file::document::{self, Change, Document};
+use crate::file::{self, diff, save::save};
+use crate::{Error, Result, page};
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    #[serde(flatten)]
+    place: Place,
+    new_name: String,
+}
+
+/// One file's part in a rename.
+struct Plan {
+    path: PathBuf,
+    old: Document,
+    new: Vec<u8>,
+    diff: Vec<String>,
+    places: usize,
+}
+
+pub fn run(Arguments { place, new_name }: Arguments) -> Result<String> {
+    let mut query = place.query_across_files("textDocument/rename")?;
+    query.params["newName"] = json!(new_name);
+    let mut edits = ask(&query)?;
+    // A server counts columns its own way in a file with a mark or a legacy encoding that it has
+    // read from disk. Given our reading of those, it counts as we do.
+    let is_unusual = |path: &&PathBuf| Document::open(path).is_ok_and(|file| !file.is_plain());
+    query.others = edits.keys().filter(is_unusual).cloned().collect();
+    if !query.others.is_empty() {
+        edits = ask(&query)?;
+    }
+    let plans: Vec<Plan> =
+        edits.iter().map(|(path, edits)| plan(path, edits)).collect::<Result<_>>()?;
+    if plans.is_empty() {
+        return Err(Error::Refused("there is nothing to rename at that place".into()));
+    }
+    carry_out(&plans)?;
+    let places = page::count(plans.iter().map(|plan| plan.places).sum(), "place");
+    let summary = format!("changed {places} in {}", page::count(plans.len(), "file"));
+    let lines = std::iter::once(&summary).chain(plans.iter().flat_map(|plan| &plan.diff));
+    Ok(page::list(lines, "the whole change was made").finish())
+}
+
+/// The server's edits by file.
+fn ask(query: &Query) -> Result<BTreeMap<PathBuf, Vec<Value>>> {
+    let answer = bridge::ask(query)?;
+    if answer.is_early {
+        return Err(Error::Server(
+            "still indexing, so uses could be missed; try again later".into(),
+        ));
+    }
+    let mut lists: Vec<(&str, &Value)> = Vec::new();
+    for change in each(&answer.result["documentChanges"]) {
+        let uri = change["textDocument"]["uri"].as_str().ok_or_else(|| {
+            Error::Refused("this rename would also move or make files; nothing was changed".into())
+        })?;
+        lists.push((uri, &change["edits"]));
+    }
+    if lists.is_empty() {
+        let changes = answer.result["changes"].as_object().into_iter().flatten();
+        lists.extend(changes.map(|(uri, edits)| (uri.as_str(), edits)));
+    }
+    let mut files: BTreeMap<PathBuf, Vec<Value>> = BTreeMap::new();
+    for (uri, list) in lists.into_iter().filter(|(_, list)| !each(list).is_empty()) {
+        // One file may be known by two names.
+        let path = path_of(uri)?;
+        let edits = files.entry(path.canonicalize().unwrap_or(path)).or_default();
+        let fresh: Vec<Value> =
+            each(list).iter().filter(|edit| !edits.contains(edit)).cloned().collect();
+        edits.extend(fresh);
+    }
+    Ok(files)
+}
+
+fn plan(path: &Path, edits: &[Value]) -> Result<Plan> {
+    let old = Document::open(path)?;
+    let index = Index::new(old.text());
+    let change = |edit| -> Option<Change<'_>> {
+        let range = Value::get(edit, "range")?;
+        let range = index.offset(&range["start"])?..index.offset(&range["end"])?;
+        Some((range, edit["newText"].as_str()?)).filter(|(range, _)| range.start <= range.end)
+    };
+    let unusable = || {
+        Error::Server(format!(
+            "its edits of {} do not fit together; nothing was changed",
+            file::shown(path)
+        ))
+    };
+    let mut changes: Vec<Change<'_>> =
+        edits.iter().map(change).collect::<Option<_>>().ok_or_else(unusable)?;
+    changes.sort_by_key(|(range, _)| (range.start, range.end));
+    if changes.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {
+        return Err(unusable());
+    }
+    let new = old.changed(&changes)?;
+    let diff = diff::unified(path, old.text(), &document::apply(old.text(), &changes));
+    Ok(Plan { path: path.into(), old, new, diff, places: changes.len() })
+}
+
+fn carry_out(plans: &[Plan]) -> Result<()> {
+    for (done, plan) in plans.iter().enumerate() {
+        let Err(error) = save(&plan.path, &plan.new) else { continue };
+        let undo = |plan: &Plan| save(&plan.path, &plan.old.changed(&[])?);
+        let stuck: Vec<String> =
+            plans[..done].iter().filter_map(|plan| Some(undo(plan).err()?.to_string())).collect();
+        return Err(Error::Refused(match stuck.is_empty() {
+            true => format!("{error}; nothing was changed"),
+            false => format!("{error}; and these could not be put back:\n{}", stuck.join("\n")),
+        }));
+    }
+    Ok(())
+}

@@ -1,0 +1,267 @@
+//! One running language server: its requests and answers, and what it says unasked.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use base::{Cancel, Monitor, text};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use serde_json::{Value, json};
+
+use super::servers::Server;
+use super::{each, path_of};
+use crate::{At, Error, Result};
+
+const ANSWER_TIME: Duration = Duration::from_secs(100);
+const LARGEST_MESSAGE: u64 = 64 << 20;
+/// The error codes for "the files changed under me" and "ask again".
+const TRY_AGAIN: [i64; 2] = [-32801, -32802];
+
+pub struct Connection {
+    name: String,
+    child: Child,
+    outgoing: mpsc::Sender<Value>,
+    heard: Arc<Monitor<Heard>>,
+    last_id: u64,
+}
+
+#[derive(Default)]
+pub struct Heard {
+    /// The latest `publishDiagnostics` of each file.
+    pub diagnostics: HashMap<PathBuf, Value>,
+    /// When the server began the work that it has in hand.
+    pub busy_since: Option<Instant>,
+    pub last_news: Option<Instant>,
+    tasks: HashSet<String>,
+    response: Value,
+    complaints: String,
+    has_ended: bool,
+    has_complained_in_full: bool,
+}
+
+impl Connection {
+    pub fn start(server: &Server, root: &Path) -> Result<Self> {
+        let mut child = Command::new(&server.command[0])
+            .args(&server.command[1..])
+            .current_dir(root)
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .at(&server.command[0])?;
+        let (outgoing, queue) = mpsc::channel::<Value>();
+        let heard = Arc::new(Monitor::default());
+        if let (Some(mut input), Some(output), Some(errors)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        {
+            // Writing has its own thread, so a server that stops reading only runs out our time.
+            thread::spawn(move || {
+                queue.iter().try_for_each(|mut message| {
+                    message["jsonrpc"] = json!("2.0");
+                    let body = message.to_string();
+                    input.write_all(
+                        format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes(),
+                    )
+                })
+            });
+            let (replies, news, complaints) = (outgoing.clone(), heard.clone(), heard.clone());
+            thread::spawn(move || listen(BufReader::new(output), &replies, &news));
+            thread::spawn(move || keep_complaints(errors, &complaints));
+        }
+        Ok(Self { name: server.name.clone(), child, outgoing, heard, last_id: 0 })
+    }
+
+    pub fn request(&mut self, method: &str, params: &Value) -> Result<Value> {
+        self.try_request(method, params)?.map_err(Error::Server)
+    }
+
+    /// The inner error is the server's refusal; after the outer one it is of no more use.
+    pub fn try_request(
+        &mut self,
+        method: &str,
+        params: &Value,
+    ) -> Result<std::result::Result<Value, String>> {
+        let deadline = Instant::now() + ANSWER_TIME;
+        loop {
+            self.last_id += 1;
+            let id = self.last_id;
+            self.send(json!({"id": id, "method": method, "params": params}));
+            let Some(mut response) = self.wait(deadline, |heard| {
+                (heard.response["id"] == id).then(|| heard.response.take())
+            }) else {
+                return Err(self.give_up(method));
+            };
+            let error = &response["error"];
+            if error.is_null() {
+                return Ok(Ok(response["result"].take()));
+            }
+            let is_passing = error["code"].as_i64().is_some_and(|code| TRY_AGAIN.contains(&code));
+            if !is_passing || Instant::now() + Duration::from_secs(5) > deadline {
+                return Ok(Err(
+                    text::head(error["message"].as_str().unwrap_or("refused"), 2000).into()
+                ));
+            }
+            self.wait_for_news(
+                self.with(|heard| heard.last_news),
+                Instant::now() + Duration::from_millis(200),
+            );
+        }
+    }
+
+    pub fn notify(&self, method: &str, params: Value) {
+        self.send(json!({"method": method, "params": params}));
+    }
+
+    /// Gives `None` at the deadline, or if the server ends first.
+    pub fn wait<T>(
+        &self,
+        deadline: Instant,
+        mut ready: impl FnMut(&mut Heard) -> Option<T>,
+    ) -> Option<T> {
+        let ready = |heard: &mut Heard| ready(heard).map(Some).or(heard.has_ended.then_some(None));
+        self.heard.wait_until(&Cancel::new(), Some(deadline), ready).ok()??
+    }
+
+    /// Whether progress or diagnostics later than `old` came before the deadline.
+    pub fn wait_for_news(&self, old: Option<Instant>, deadline: Instant) -> bool {
+        self.wait(deadline, |heard| (heard.last_news != old).then_some(())).is_some()
+    }
+
+    pub fn with<T>(&self, action: impl FnOnce(&mut Heard) -> T) -> T {
+        self.heard.with(action)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.with(|heard| heard.has_ended)
+    }
+
+    /// A failure to send shows as the server's end.
+    fn send(&self, message: Value) {
+        let _ = self.outgoing.send(message);
+    }
+
+    fn give_up(&self, method: &str) -> Error {
+        let name = &self.name;
+        if !self.with(|heard| std::mem::replace(&mut heard.has_ended, true)) {
+            return Error::Server(format!(
+                "{name} gave no answer to {method} in {} s",
+                ANSWER_TIME.as_secs()
+            ));
+        }
+        let in_full = |heard: &mut Heard| heard.has_complained_in_full.then_some(());
+        let _ = self.heard.wait_until(
+            &Cancel::new(),
+            Some(Instant::now() + Duration::from_secs(1)),
+            in_full,
+        );
+        Error::Server(format!(
+            "{name} ended without answering\n{}",
+            self.with(|heard| heard.complaints.clone())
+        ))
+    }
+}
+
+impl Drop for Connection {
+    /// Asks first, so that the server can clear away its temporary files.
+    fn drop(&mut self) {
+        let deadline = Instant::now() + Duration::from_secs(2);
+        self.send(json!({"id": 0, "method": "shutdown"}));
+        self.wait(deadline, |heard| (heard.response["id"] == 0).then_some(()));
+        self.send(json!({"method": "exit"}));
+        self.wait(deadline, |_| None::<()>);
+        let _ = killpg(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGKILL);
+        let _ = self.child.wait();
+    }
+}
+
+impl Heard {
+    fn notice(&mut self, method: &str, params: Value) {
+        match method {
+            "textDocument/publishDiagnostics" => {
+                let path = params["uri"].as_str().and_then(|uri| path_of(uri).ok());
+                self.diagnostics.extend(path.map(|path| (path, params)));
+            }
+            "$/progress" if params["value"]["kind"] != "report" => {
+                self.task(params["token"].to_string(), params["value"]["kind"] == "begin");
+            }
+            // rust-analyzer reports no progress between the stages of its start.
+            "experimental/serverStatus" => self.task(method.into(), params["quiescent"] == false),
+            _ => return,
+        }
+        self.last_news = Some(Instant::now());
+    }
+
+    fn task(&mut self, token: String, is_running: bool) {
+        if is_running {
+            self.tasks.insert(token);
+        } else {
+            self.tasks.remove(&token);
+        }
+        self.busy_since =
+            self.busy_since.or(Some(Instant::now())).filter(|_| !self.tasks.is_empty());
+    }
+}
+
+fn listen(mut output: impl BufRead, replies: &mpsc::Sender<Value>, heard: &Monitor<Heard>) {
+    while let Some(mut message) = receive(&mut output) {
+        let params = message["params"].take();
+        match (message["method"].as_str(), message.get("id")) {
+            (None, _) => heard.update(|heard| heard.response = message),
+            (Some(method), None) => heard.update(|heard| heard.notice(method, params)),
+            (Some(method), Some(id)) => {
+                // We have no settings, and take no edits but those that we asked for.
+                let result = match method {
+                    "workspace/configuration" => {
+                        json!(vec![json!({}); each(&params["items"]).len()])
+                    }
+                    "workspace/applyEdit" => json!({"applied": false}),
+                    _ => Value::Null,
+                };
+                let _ = replies.send(json!({"id": id, "result": result}));
+            }
+        }
+    }
+    heard.update(|heard| heard.has_ended = true);
+}
+
+/// Gives `None` at the end, and for anything that is not a message.
+fn receive(output: &mut impl BufRead) -> Option<Value> {
+    let mut length = None;
+    loop {
+        let mut header = String::new();
+        output.take(4096).read_line(&mut header).ok().filter(|read| *read > 0)?;
+        match (header.split_once(':'), length) {
+            (Some((key, value)), _) if key.eq_ignore_ascii_case("content-length") => {
+                length =
+                    Some(value.trim().parse().ok().filter(|length| *length <= LARGEST_MESSAGE)?);
+            }
+            (None, Some(length)) if header.trim().is_empty() => {
+                let mut body = Vec::new();
+                output.take(length).read_to_end(&mut body).ok()?;
+                return serde_json::from_str(&String::from_utf8_lossy(&body))
+                    .ok()
+                    .filter(Value::is_object);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Keeps the end of the server's standard error, which says why it died.
+fn keep_complaints(mut errors: impl Read, heard: &Monitor<Heard>) {
+    let mut buffer = [0; 4096];
+    while let Ok(length @ 1..) = errors.read(&mut buffer) {
+        let more = String::from_utf8_lossy(&buffer[..length]);
+        heard.with(|heard| {
+            heard.complaints = text::tail(&format!("{}{more}", heard.complaints), 2000).into()
+        });
+    }
+    heard.update(|heard| heard.has_complained_in_full = true);
+}

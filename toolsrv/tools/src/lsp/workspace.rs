@@ -1,0 +1,280 @@
+//! Keeps a server's picture of a project true. An editor tells its server of every change; our
+//! files are changed behind our back, so each query starts by finding out what happened.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use base::text;
+use serde_json::{Value, json};
+
+use super::position::is_in_name;
+use super::rpc::Connection;
+use super::servers::Server;
+use super::{Answer, DIAGNOSTICS, Query, each, uri};
+use crate::Result;
+use crate::file::{document::Document, walk::Walk};
+
+const MOST_WATCHED: usize = 50_000;
+/// How many files one query opens beside its own. Each may cost the server a compilation.
+const MOST_OPENED: usize = 30;
+/// The protocol has no "I am done", so silence for this long stands for it.
+const QUIET: Duration = Duration::from_millis(250);
+const QUIET_FOR_DIAGNOSTICS: Duration = Duration::from_millis(1000);
+/// How long one stretch of indexing may hold answers up.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Workspace {
+    server: Server,
+    root: PathBuf,
+    connection: Connection,
+    capabilities: Value,
+    stamps: BTreeMap<PathBuf, Stamp>,
+    open: BTreeMap<PathBuf, Opened>,
+    last_version: u64,
+    last_change: Instant,
+}
+
+/// Inode, size and time of last change.
+type Stamp = (u64, u64, i64, i64);
+
+struct Opened {
+    version: u64,
+    fingerprint: u64,
+}
+
+impl Workspace {
+    pub fn start(server: &Server, root: &Path) -> Result<Self> {
+        let stamps = stamps(server, root);
+        let mut connection = Connection::start(server, root)?;
+        let capabilities =
+            connection.request("initialize", &introduction(server, root))?["capabilities"].take();
+        connection.notify("initialized", json!({}));
+        connection.notify("workspace/didChangeConfiguration", json!({"settings": {}}));
+        let (server, root, open) = (server.clone(), root.into(), BTreeMap::new());
+        Ok(Self {
+            server,
+            root,
+            connection,
+            capabilities,
+            stamps,
+            open,
+            last_version: 0,
+            last_change: Instant::now(),
+        })
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.connection.has_ended()
+    }
+
+    pub fn answer(&mut self, query: &Query) -> Result<Answer> {
+        let changed = self.report_changes();
+        // What a server has made of an open file may rest on any other, and reopening is the one
+        // way to make every server look again.
+        if !changed.is_empty() || self.open.len() > 2 * MOST_OPENED {
+            let is_only_change = changed.iter().all(|path| *path == query.path);
+            self.close_all_but(Some(&*query.path).filter(|_| is_only_change))?;
+        }
+        let mut others = self.holding(query);
+        others.extend(
+            changed
+                .into_iter()
+                .filter(|path| self.server.language(path).is_some())
+                .take(MOST_OPENED),
+        );
+        others.extend(query.others.iter().cloned());
+        let mut shown = Vec::new();
+        for path in others.iter().filter(|path| **path != query.path).chain([&query.path]) {
+            match Document::open(path) {
+                Ok(document) => shown.extend(self.show(path, document.text()).then_some(path)),
+                Err(error) if *path == query.path => return Err(error),
+                Err(_) => {}
+            }
+        }
+        for path in shown {
+            self.catch_up(path)?;
+        }
+        if query.method == DIAGNOSTICS {
+            return self.diagnostics(query);
+        }
+        let is_early = !self.settle(QUIET);
+        Ok(Answer { result: self.connection.request(&query.method, &query.params)?, is_early })
+    }
+
+    /// Some servers are asked, some tell, and rust-analyzer does each for different faults.
+    fn diagnostics(&mut self, query: &Query) -> Result<Answer> {
+        let can_be_asked = !self.capabilities["diagnosticProvider"].is_null();
+        let version = self.open.get(&query.path).map(|opened| opened.version);
+        let is_current =
+            |told: &&Value| told["version"].is_null() || told["version"].as_u64() == version;
+        let has_told = can_be_asked
+            || self
+                .connection
+                .wait(self.last_change + PATIENCE, |heard| {
+                    heard.diagnostics.get(&query.path).filter(is_current).map(drop)
+                })
+                .is_some();
+        let is_early = !self.settle(QUIET_FOR_DIAGNOSTICS) || !has_told;
+        let mut found = Vec::new();
+        if can_be_asked {
+            found.extend_from_slice(each(
+                &self.connection.request(DIAGNOSTICS, &query.params)?["items"],
+            ));
+        } else {
+            // Silence from a dead server is no clean bill of health.
+            self.catch_up(&query.path)?;
+        }
+        self.connection.with(|heard| {
+            let told =
+                heard.diagnostics.get(&query.path).filter(|told| can_be_asked || is_current(told));
+            found.extend_from_slice(told.map_or(&[], |told| each(&told["diagnostics"])));
+        });
+        Ok(Answer { result: found.into(), is_early })
+    }
+
+    /// Tells the server which files were made, changed or removed since the last query.
+    fn report_changes(&mut self) -> Vec<PathBuf> {
+        let old = std::mem::replace(&mut self.stamps, stamps(&self.server, &self.root));
+        let paths: BTreeSet<&PathBuf> = old.keys().chain(self.stamps.keys()).collect();
+        let changed: Vec<PathBuf> = paths
+            .into_iter()
+            .filter(|path| old.get(*path) != self.stamps.get(*path))
+            .cloned()
+            .collect();
+        let event = |path: &PathBuf| {
+            let (created, modified, deleted) = (1, 2, 3);
+            let kind = match (old.contains_key(path), self.stamps.contains_key(path)) {
+                (false, _) => created,
+                (true, true) => modified,
+                (true, false) => deleted,
+            };
+            json!({"uri": uri(path), "type": kind})
+        };
+        if !changed.is_empty() {
+            let changes: Vec<Value> = changed.iter().map(event).collect();
+            self.connection.notify("workspace/didChangeWatchedFiles", json!({"changes": changes}));
+            self.last_change = Instant::now();
+        }
+        changed
+    }
+
+    /// The files in which the query's name stands as a word, the nearest first.
+    fn holding(&self, query: &Query) -> BTreeSet<PathBuf> {
+        let Some(name) = &query.name else { return BTreeSet::new() };
+        let holds = |text: &str| {
+            text.match_indices(name).any(|(start, _)| {
+                !text[..start].ends_with(is_in_name)
+                    && !text[start + name.len()..].starts_with(is_in_name)
+            })
+        };
+        let mut paths: Vec<&PathBuf> =
+            self.stamps.keys().filter(|path| self.server.language(path).is_some()).collect();
+        let shared = |path: &Path| {
+            path.iter().zip(&query.path).take_while(|(left, right)| left == right).count()
+        };
+        paths.sort_by_key(|path| std::cmp::Reverse(shared(path)));
+        let paths = paths
+            .into_iter()
+            .filter(|path| Document::open(path).is_ok_and(|file| holds(file.text())));
+        paths.take(MOST_OPENED).cloned().collect()
+    }
+
+    /// Gives the server a file's text, and says whether that was news.
+    fn show(&mut self, path: &Path, text: &str) -> bool {
+        let fingerprint = text::fingerprint(text.as_bytes());
+        if self.open.get(path).is_some_and(|opened| opened.fingerprint == fingerprint) {
+            return false;
+        }
+        self.last_version += 1;
+        self.last_change = Instant::now();
+        let (uri, version) = (uri(path), self.last_version);
+        self.forget_diagnostics(path);
+        if self.open.insert(path.into(), Opened { version, fingerprint }).is_some() {
+            let change = json!({"textDocument": {"uri": uri, "version": version}, "contentChanges": [{"text": text}]});
+            self.connection.notify("textDocument/didChange", change);
+        } else {
+            let language = self.server.language(path).unwrap_or_default();
+            let document =
+                json!({"uri": uri, "version": version, "languageId": language, "text": text});
+            self.connection.notify("textDocument/didOpen", json!({"textDocument": document}));
+        }
+        // It is on disk, and some servers run their full check only on hearing so.
+        self.connection.notify("textDocument/didSave", json!({"textDocument": {"uri": uri}}));
+        true
+    }
+
+    fn close_all_but(&mut self, kept: Option<&Path>) -> Result<()> {
+        for (path, _) in self.open.extract_if(.., |path, _| Some(&**path) != kept) {
+            self.connection
+                .notify("textDocument/didClose", json!({"textDocument": {"uri": uri(&path)}}));
+        }
+        // Closing makes a server publish an empty list, which must not pass for a later verdict.
+        // Every server must refuse this request, and does so after what came before it.
+        self.connection.try_request("$/ollie", &json!({})).map(drop)
+    }
+
+    /// A server that can be asked tells only of changes, so what it last told still holds.
+    fn forget_diagnostics(&self, path: &Path) {
+        if self.capabilities["diagnosticProvider"].is_null() {
+            self.connection.with(|heard| heard.diagnostics.remove(path));
+        }
+    }
+
+    /// Returns once the server has read the file, since it cannot answer this before.
+    fn catch_up(&mut self, path: &Path) -> Result<()> {
+        let params = json!({"textDocument": {"uri": uri(path)}});
+        self.connection.try_request("textDocument/documentSymbol", &params).map(drop)
+    }
+
+    /// Waits until the server has no work in hand and has been silent for `quiet`. Gives false
+    /// if patience ran out first.
+    fn settle(&self, quiet: Duration) -> bool {
+        let latest = Instant::now() + PATIENCE;
+        loop {
+            let (busy_since, last_news) =
+                self.connection.with(|heard| (heard.busy_since, heard.last_news));
+            let last_event = last_news.map_or(self.last_change, |news| news.max(self.last_change));
+            let deadline =
+                busy_since.map_or(last_event + quiet, |since| since + PATIENCE).min(latest);
+            if !self.connection.wait_for_news(last_news, deadline) || Instant::now() >= latest {
+                return busy_since.is_none();
+            }
+        }
+    }
+}
+
+fn stamps(server: &Server, root: &Path) -> BTreeMap<PathBuf, Stamp> {
+    let entries =
+        Walk::all(root.into()).take(MOST_WATCHED).filter(|entry| server.cares_about(entry.path()));
+    let stamp = |entry: ignore::DirEntry| {
+        let file = entry.metadata().ok().filter(|file| file.is_file())?;
+        Some((entry.into_path(), (file.ino(), file.size(), file.ctime(), file.ctime_nsec())))
+    };
+    entries.filter_map(stamp).collect()
+}
+
+fn introduction(server: &Server, root: &Path) -> Value {
+    let capabilities = r#"{
+        "window": {"workDoneProgress": true},
+        "experimental": {"serverStatusNotification": true},
+        "workspace": {"configuration": true, "didChangeWatchedFiles": {"dynamicRegistration": true}},
+        "textDocument": {
+            "synchronization": {"didSave": true},
+            "hover": {"contentFormat": ["plaintext", "markdown"]},
+            "documentSymbol": {"hierarchicalDocumentSymbolSupport": true},
+            "publishDiagnostics": {"versionSupport": true, "relatedInformation": true},
+            "diagnostic": {}
+        }
+    }"#;
+    json!({
+        // With an id a server would probe for us by signal, and it ends with its input anyway.
+        "processId": null,
+        "clientInfo": {"name": "ollie"},
+        "rootUri": uri(root),
+        "workspaceFolders": [{"uri": uri(root), "name": root.file_name().unwrap_or_default().to_string_lossy()}],
+        "initializationOptions": if server.options.is_null() { json!({}) } else { server.options.clone() },
+        "capabilities": serde_json::from_str::<Value>(capabilities).unwrap_or_default(),
+    })
+}
