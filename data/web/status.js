@@ -1,0 +1,78 @@
+// What stands around the chat: the agent's name, state, spending and its session's plan.
+
+import { find, format, patch } from "./dom.js";
+import { coalesce, readJson, readText } from "./gateway.js";
+import { markdown } from "./markdown.js";
+import { agentPath, sessionPath } from "./roster.js";
+import { mood } from "./sidebar.js";
+
+/** @typedef {Record<string, number | null | undefined>} Stats */
+
+const state = find("#state", HTMLElement);
+const context = find("#context", HTMLMeterElement);
+const cost = find("#cost", HTMLElement);
+const plan = find("#plan", HTMLDetailsElement);
+const planText = find("#plan-text", HTMLElement);
+const progress = find("#plan-progress", HTMLProgressElement);
+
+/** @type {import("./roster.js").Row} */
+let shown;
+
+/** @param {import("./roster.js").Row} row */
+export function showStatus(row) {
+  if (row.agent_id !== shown?.agent_id) showStats({});
+  if (row.session_id !== shown?.session_id) showPlan("");
+  shown = row;
+  setText("#name", row.agent);
+  setText("#where", [row.model, row.cwd].filter(Boolean).join(" · "));
+  setText("#state", row.state);
+  state.className = mood(row.state);
+  refresh();
+}
+
+// These files have no events of their own, but an agent changes them only between two states.
+const refresh = coalesce(async () => {
+  const row = shown;
+  const [stats, checklist] = await Promise.all([
+    readJson(`${agentPath(row)}/stats`),
+    readText(`${sessionPath(row)}/plan`),
+  ]);
+  if (row.agent_id !== shown.agent_id) return;
+  showStats(stats);
+  showPlan(checklist);
+});
+
+/** @param {Stats} stats */
+function showStats(stats) {
+  const [used, limit] = [stats.context_tokens ?? 0, stats.context_limit ?? 0];
+  context.hidden = !used || !limit;
+  context.value = limit && used / limit;
+  const ofLimit = limit ? ` of ${format.count(limit)}` : "";
+  setText("#context-text", used ? `${format.count(used)}${ofLimit} context` : "");
+
+  const [input, output] = [stats.input_tokens ?? 0, stats.output_tokens ?? 0];
+  const tokens = input + output ? `${format.count(input + output)} tokens` : "";
+  setText("#cost", stats.cost_usd ? format.money(stats.cost_usd) : tokens);
+  cost.title = `${input} tokens in, ${output} out`;
+  setText("#queued", stats.queued ? `${stats.queued} queued` : "");
+}
+
+/** @param {string} checklist */
+function showPlan(checklist) {
+  plan.hidden = !checklist.trim();
+  patch(planText, markdown(checklist));
+  const steps = planText.querySelectorAll(".task").length;
+  const done = planText.querySelectorAll(".task.done").length;
+  const next = planText.querySelector(".task:not(.done) > p")?.textContent;
+  progress.hidden = steps === 0;
+  progress.value = steps && done / steps;
+  setText("#plan-next", steps ? [`${done} of ${steps}`, next].filter(Boolean).join(" · ") : "");
+}
+
+/**
+ * @param {string} selector
+ * @param {string} text
+ */
+function setText(selector, text) {
+  patch(find(selector, HTMLElement), [new Text(text)]);
+}
