@@ -84,3 +84,18 @@ fn glob(pattern: &str, name: &str) -> bool {
         middle.split('*').try_fold(0, step).is_some()
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::glob;
+
+    #[test]
+    fn a_star_stands_for_any_text() {
+        for pattern in ["LC_ALL", "LC_*", "*", "*_ALL", "L*_*L", "LC_ALL*"] {
+            assert!(glob(pattern, "LC_ALL"), "{pattern}");
+        }
+        for pattern in ["LC", "lc_*", "*_", "L*X*L", "LC_AL*ALL", ""] {
+            assert!(!glob(pattern, "LC_ALL"), "{pattern}");
+        }
+    }
+}

@@ -28,6 +28,8 @@ struct Entry<K, V> {
 #[derive(Default)]
 pub struct Watch {
     stamps: BTreeMap<OsString, Stamp>,
+    /// Names that were looked up, by folder, until [`Watch::settle`].
+    names: BTreeMap<OsString, BTreeMap<OsString, Stamp>>,
     /// Something changed so lately that a second change could get the same time.
     too_recent: bool,
 }
@@ -54,7 +56,9 @@ impl<K: PartialEq, V> Cache<K, V> {
             Some(entry) => entry,
             None => {
                 let mut watch = Watch::default();
-                Arc::new(Entry { key, value: Arc::new(make(&mut watch)?), watch })
+                let value = Arc::new(make(&mut watch)?);
+                watch.settle();
+                Arc::new(Entry { key, value, watch })
             }
         };
         let mut entries = lock(&self.entries);
@@ -68,14 +72,17 @@ impl<K: PartialEq, V> Cache<K, V> {
 impl Watch {
     /// Notices if `path` appears, goes, or comes to name another file.
     pub fn identity(&mut self, path: &Path) {
-        self.seen(path, fs::symlink_metadata(path).ok().as_ref());
+        let stamp = || Stamp::new(fs::symlink_metadata(path).ok().as_ref(), false);
+        self.stamps.entry(path.into()).or_insert_with(stamp);
     }
 
     /// Like [`Watch::identity`], for a caller that has just looked.
     pub fn seen(&mut self, path: &Path, file: Option<&Metadata>) {
+        let names = self.names.entry(path.parent().unwrap_or(path).into()).or_default();
         // A new link may well get the inode number of the one that it replaces.
-        let is_link = file.is_some_and(Metadata::is_symlink);
-        self.stamps.entry(path.into()).or_insert_with(|| Stamp::new(file, is_link));
+        names
+            .entry(path.into())
+            .or_insert(Stamp::new(file, file.is_some_and(Metadata::is_symlink)));
     }
 
     /// Also notices a change to a file's text or to a folder's entries.
@@ -86,6 +93,22 @@ impl Watch {
         let file = fs::symlink_metadata(path).ok();
         self.too_recent |= file.as_ref().is_some_and(is_recent);
         self.stamps.insert(path.into(), Stamp::new(file.as_ref(), true));
+    }
+
+    /// Watches a folder in place of its entries where that is cheaper. A sticky folder such as
+    /// /tmp changes too often for that.
+    fn settle(&mut self) {
+        for (folder, names) in std::mem::take(&mut self.names) {
+            let is_watched = self.stamps.get(&folder).is_some_and(|stamp| stamp.changed.is_some());
+            let is_quiet = || fs::metadata(&folder).is_ok_and(|file| file.mode() & 0o1000 == 0);
+            if is_watched || names.len() > 2 && is_quiet() {
+                self.content(Path::new(&folder));
+            } else {
+                names
+                    .into_iter()
+                    .for_each(|(path, stamp)| _ = self.stamps.entry(path).or_insert(stamp));
+            }
+        }
     }
 
     fn is_fresh(&self) -> bool {

@@ -105,3 +105,53 @@ fn other_end(stream: &UnixStream) -> io::Result<u32> {
     }
     Ok(u32::from_ne_bytes([reply[36], reply[37], reply[38], reply[39]]))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixListener;
+    use std::os::unix::process::CommandExt;
+    use std::process::{Child, Command, Stdio};
+
+    use nix::sys::socket::UnixAddr;
+
+    use super::*;
+
+    /// A process that has dialled us and waits for its input to end, and our end of its call.
+    fn dialler(is_marked: bool, keeps_socket: bool) -> (Child, UnixStream) {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("socket");
+        let (listener, address) =
+            (UnixListener::bind(&path).unwrap(), UnixAddr::new(&path).unwrap());
+        let flags = if keeps_socket { SockFlag::empty() } else { SockFlag::SOCK_CLOEXEC };
+        let dial = move || {
+            let own = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)?;
+            socket::connect(std::os::fd::IntoRawFd::into_raw_fd(own), &address)?;
+            if is_marked { mark() } else { Ok(()) }
+        };
+        let mut command = Command::new("cat");
+        // SAFETY: `dial` makes only system calls.
+        let child = unsafe { command.pre_exec(dial) }.stdin(Stdio::piped()).spawn().unwrap();
+        (child, listener.accept().unwrap().0)
+    }
+
+    fn before_linux_6_5(peer: &UnixStream) -> bool {
+        vouch(peer, Err(Errno::ENOPROTOOPT)).unwrap_or(false)
+    }
+
+    #[test]
+    fn only_a_living_unmarked_dialler_is_the_owner() {
+        for is_marked in [false, true] {
+            let (mut child, peer) = dialler(is_marked, true);
+            assert_eq!((is_owner(&peer), before_linux_6_5(&peer)), (!is_marked, !is_marked));
+            child.wait().unwrap();
+            assert_eq!((is_owner(&peer), before_linux_6_5(&peer)), (false, false));
+        }
+    }
+
+    #[test]
+    fn without_a_pidfd_a_process_that_only_has_the_diallers_number_is_not() {
+        let (mut child, peer) = dialler(false, false);
+        assert!(!before_linux_6_5(&peer));
+        child.wait().unwrap();
+    }
+}

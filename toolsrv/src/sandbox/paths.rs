@@ -60,8 +60,7 @@ pub fn resolve(path: &Path, watch: &mut Watch) -> Resolved {
             Ok(file) if ahead.is_empty() => watch.seen(&resolved.path, Some(&file)),
             Ok(_) => {}
             Err(error) => {
-                // Most of the policy's paths are missing from the same few folders.
-                watch.content(&folder);
+                watch.seen(&resolved.path, None);
                 let is_shut = error.kind() == io::ErrorKind::PermissionDenied && is_ours(&folder);
                 resolved.end = if is_shut { End::Shut(folder) } else { End::Missing(folder) };
             }

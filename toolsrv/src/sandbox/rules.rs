@@ -11,7 +11,6 @@ use landlock::{
 };
 use nix::errno::Errno;
 use nix::libc;
-use nix::sys::stat::fstat;
 
 use super::access::Access;
 use super::fresh::Watch;
@@ -97,9 +96,6 @@ impl Rules<'_> {
             // A broken mount among the children must not stop all work.
             Err(_) => return Ok(()),
         };
-        if !fstat(&handle).is_ok_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFDIR) {
-            return self.add(handle, flags(access) & AccessFs::from_file(self.level));
-        }
         let whole = access & self.guards.ceiling_below(path);
         // Without LIST there would be no `ls` here. It shows the names in guarded folders too.
         self.add(handle, flags(whole | access & Access::LIST))?;
@@ -116,6 +112,7 @@ impl Rules<'_> {
         Ok(())
     }
 
+    /// For a file, the crate leaves out the rights that only a folder can have.
     fn add(&mut self, handle: OwnedFd, flags: BitFlags<AccessFs>) -> Result<(), Error> {
         let flags = flags & AccessFs::from_all(self.level);
         if !flags.is_empty() {
