@@ -70,9 +70,10 @@ impl Place {
         };
         // A whole word before a part of one; then the nearest to the column, or the first.
         let rank = |found: &Range<usize>| {
-            let is_part = line[..found.start].ends_with(is_in_name)
-                || line[found.end..].starts_with(is_in_name);
-            (is_part, found.start.abs_diff(column.map_or(0, |offset| offset.unwrap_or(line.len()))))
+            (
+                !is_word(line, found),
+                found.start.abs_diff(column.map_or(0, |offset| offset.unwrap_or(line.len()))),
+            )
         };
         let found = line.match_indices(symbol).map(|(start, _)| start..start + symbol.len());
         let found = found.min_by_key(rank).ok_or_else(|| refuse("symbol is not on that line"))?;
@@ -82,7 +83,15 @@ impl Place {
     }
 }
 
-pub fn is_in_name(character: char) -> bool {
+pub fn has_word(text: &str, word: &str) -> bool {
+    text.match_indices(word).any(|(start, _)| is_word(text, &(start..start + word.len())))
+}
+
+fn is_word(text: &str, range: &Range<usize>) -> bool {
+    !text[..range.start].ends_with(is_in_name) && !text[range.end..].starts_with(is_in_name)
+}
+
+fn is_in_name(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::position::{Index, Place};
+use super::position::{Index, Place, has_word};
+use super::servers::Server;
 use super::{Query, bridge, each, path_of};
 use crate::file::document::{self, Change, Document};
 use crate::file::{self, diff, save::save};
@@ -48,7 +49,22 @@ pub fn run(Arguments { place, new_name }: Arguments) -> Result<String> {
     let places = page::count(plans.iter().map(|plan| plan.places).sum(), "place");
     let summary = format!("changed {places} in {}", page::count(plans.len(), "file"));
     let lines = std::iter::once(&summary).chain(plans.iter().flat_map(|plan| &plan.diff));
-    Ok(page::list(lines, "the whole change was made").finish())
+    let mut page = page::list(lines, "the whole change was made");
+    let left = query.name.as_ref().map(|name| files_holding(name, &query.path)).unwrap_or_default();
+    if !left.is_empty() {
+        page.note(&format!(
+            "the old name is still in {}; check that those are other things",
+            left.join(", ")
+        ));
+    }
+    Ok(page.finish())
+}
+
+/// A server misses uses in code that it does not compile, and never says so.
+fn files_holding(name: &str, sibling: &Path) -> Vec<String> {
+    let Ok(server) = Server::choose(sibling) else { return Vec::new() };
+    let holds = |path: &PathBuf| Document::open(path).is_ok_and(|file| has_word(file.text(), name));
+    server.files(Path::new(".")).filter(holds).take(10).map(|path| file::shown(&path)).collect()
 }
 
 /// The server's edits by file.

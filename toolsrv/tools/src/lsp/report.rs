@@ -49,6 +49,7 @@ pub fn completions(result: &Value, typed: &str) -> Vec<String> {
         format!("{}\t{}", text(&item["label"]), text(&item["detail"])).trim_end().into()
     };
     let mut lines: Vec<String> = items.iter().take(MOST_COMPLETIONS).map(line).collect();
+    lines.dedup();
     if items.len() > MOST_COMPLETIONS {
         lines.push(format!("[{} more]", items.len() - MOST_COMPLETIONS));
     }

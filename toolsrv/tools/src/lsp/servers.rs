@@ -5,12 +5,15 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use base::{bundled, places, text};
+use ignore::DirEntry;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::file::walk::Walk;
 use crate::{At, Error, Result};
 
 const TABLE: &str = "lsp.json";
+const MOST_WATCHED: usize = 50_000;
 const KEYS: [&str; 4] = ["command", "languages", "roots", "options"];
 
 #[derive(Serialize, Deserialize, Clone, Default)]
@@ -65,9 +68,11 @@ impl Server {
             .map(|(_, language)| language.as_str())
     }
 
-    /// Whether a change to the file could change the server's answers.
-    pub fn cares_about(&self, path: &Path) -> bool {
-        self.language(path).is_some() || self.roots.iter().any(|marker| path.ends_with(marker))
+    /// The files below `root` that the server's answers may rest on.
+    pub fn files(&self, root: &Path) -> impl Iterator<Item = PathBuf> {
+        let is_marker = |path: &Path| self.roots.iter().any(|marker| path.ends_with(marker));
+        let paths = Walk::all(root.into()).take(MOST_WATCHED).map(DirEntry::into_path);
+        paths.filter(move |path| self.language(path).is_some() || is_marker(path))
     }
 
     /// The outermost project within `folder` that holds the file, so that the members of a

@@ -6,17 +6,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use base::text;
 use serde_json::{Value, json};
 
-use super::position::is_in_name;
+use super::position::has_word;
 use super::rpc::Connection;
 use super::servers::Server;
 use super::{Answer, DIAGNOSTICS, Query, each, uri};
 use crate::Result;
-use crate::file::{document::Document, walk::Walk};
+use crate::file::document::Document;
 
-const MOST_WATCHED: usize = 50_000;
 /// How many files one query opens beside its own. Each may cost the server a compilation.
 const MOST_OPENED: usize = 30;
 /// The protocol has no "I am done", so silence for this long stands for it.
@@ -29,7 +27,8 @@ pub struct Workspace {
     server: Server,
     root: PathBuf,
     connection: Connection,
-    capabilities: Value,
+    /// Whether the server takes requests for diagnostics.
+    can_be_asked: bool,
     stamps: BTreeMap<PathBuf, Stamp>,
     open: BTreeMap<PathBuf, Opened>,
     last_version: u64,
@@ -41,15 +40,15 @@ type Stamp = (u64, u64, i64, i64);
 
 struct Opened {
     version: u64,
-    fingerprint: u64,
+    stamp: Option<Stamp>,
 }
 
 impl Workspace {
     pub fn start(server: &Server, root: &Path) -> Result<Self> {
         let stamps = stamps(server, root);
         let mut connection = Connection::start(server, root)?;
-        let capabilities =
-            connection.request("initialize", &introduction(server, root))?["capabilities"].take();
+        let greeting = connection.request("initialize", &introduction(server, root))?;
+        let can_be_asked = !greeting["capabilities"]["diagnosticProvider"].is_null();
         connection.notify("initialized", json!({}));
         connection.notify("workspace/didChangeConfiguration", json!({"settings": {}}));
         let (server, root, open) = (server.clone(), root.into(), BTreeMap::new());
@@ -57,7 +56,7 @@ impl Workspace {
             server,
             root,
             connection,
-            capabilities,
+            can_be_asked,
             stamps,
             open,
             last_version: 0,
@@ -72,10 +71,13 @@ impl Workspace {
     pub fn answer(&mut self, query: &Query) -> Result<Answer> {
         let changed = self.report_changes();
         // What a server has made of an open file may rest on any other, and reopening is the one
-        // way to make every server look again.
-        if !changed.is_empty() || self.open.len() > 2 * MOST_OPENED {
-            let is_only_change = changed.iter().all(|path| *path == query.path);
-            self.close_all_but(Some(&*query.path).filter(|_| is_only_change))?;
+        // way to make every server look again and tell what it finds.
+        let is_stale = |(path, opened): (&PathBuf, &Opened)| stamp(path) != opened.stamp;
+        if !changed.is_empty()
+            || self.open.iter().any(is_stale)
+            || self.open.len() > 2 * MOST_OPENED
+        {
+            self.close_all()?;
         }
         let mut others = self.holding(query);
         others.extend(
@@ -87,10 +89,12 @@ impl Workspace {
         others.extend(query.others.iter().cloned());
         let mut shown = Vec::new();
         for path in others.iter().filter(|path| **path != query.path).chain([&query.path]) {
-            match Document::open(path) {
-                Ok(document) => shown.extend(self.show(path, document.text()).then_some(path)),
-                Err(error) if *path == query.path => return Err(error),
-                Err(_) => {}
+            if !self.open.contains_key(path) {
+                match self.show(path) {
+                    Ok(()) => shown.push(path),
+                    Err(error) if *path == query.path => return Err(error),
+                    Err(_) => {}
+                }
             }
         }
         for path in shown {
@@ -105,7 +109,7 @@ impl Workspace {
 
     /// Some servers are asked, some tell, and rust-analyzer does each for different faults.
     fn diagnostics(&mut self, query: &Query) -> Result<Answer> {
-        let can_be_asked = !self.capabilities["diagnosticProvider"].is_null();
+        let can_be_asked = self.can_be_asked;
         let version = self.open.get(&query.path).map(|opened| opened.version);
         let is_current =
             |told: &&Value| told["version"].is_null() || told["version"].as_u64() == version;
@@ -163,12 +167,6 @@ impl Workspace {
     /// The files in which the query's name stands as a word, the nearest first.
     fn holding(&self, query: &Query) -> BTreeSet<PathBuf> {
         let Some(name) = &query.name else { return BTreeSet::new() };
-        let holds = |text: &str| {
-            text.match_indices(name).any(|(start, _)| {
-                !text[..start].ends_with(is_in_name)
-                    && !text[start + name.len()..].starts_with(is_in_name)
-            })
-        };
         let mut paths: Vec<&PathBuf> =
             self.stamps.keys().filter(|path| self.server.language(path).is_some()).collect();
         let shared = |path: &Path| {
@@ -177,49 +175,37 @@ impl Workspace {
         paths.sort_by_key(|path| std::cmp::Reverse(shared(path)));
         let paths = paths
             .into_iter()
-            .filter(|path| Document::open(path).is_ok_and(|file| holds(file.text())));
+            .filter(|path| Document::open(path).is_ok_and(|file| has_word(file.text(), name)));
         paths.take(MOST_OPENED).cloned().collect()
     }
 
-    /// Gives the server a file's text, and says whether that was news.
-    fn show(&mut self, path: &Path, text: &str) -> bool {
-        let fingerprint = text::fingerprint(text.as_bytes());
-        if self.open.get(path).is_some_and(|opened| opened.fingerprint == fingerprint) {
-            return false;
-        }
+    fn show(&mut self, path: &Path) -> Result<()> {
+        let stamp = stamp(path);
+        let document = Document::open(path)?;
         self.last_version += 1;
         self.last_change = Instant::now();
         let (uri, version) = (uri(path), self.last_version);
-        self.forget_diagnostics(path);
-        if self.open.insert(path.into(), Opened { version, fingerprint }).is_some() {
-            let change = json!({"textDocument": {"uri": uri, "version": version}, "contentChanges": [{"text": text}]});
-            self.connection.notify("textDocument/didChange", change);
-        } else {
-            let language = self.server.language(path).unwrap_or_default();
-            let document =
-                json!({"uri": uri, "version": version, "languageId": language, "text": text});
-            self.connection.notify("textDocument/didOpen", json!({"textDocument": document}));
+        self.open.insert(path.into(), Opened { version, stamp });
+        // A server that can be asked tells only of changes, so what it last told still holds.
+        if !self.can_be_asked {
+            self.connection.with(|heard| heard.diagnostics.remove(path));
         }
+        let language = self.server.language(path).unwrap_or_default();
+        let opened = json!({"uri": uri, "version": version, "languageId": language, "text": document.text()});
+        self.connection.notify("textDocument/didOpen", json!({"textDocument": opened}));
         // It is on disk, and some servers run their full check only on hearing so.
         self.connection.notify("textDocument/didSave", json!({"textDocument": {"uri": uri}}));
-        true
+        Ok(())
     }
 
-    fn close_all_but(&mut self, kept: Option<&Path>) -> Result<()> {
-        for (path, _) in self.open.extract_if(.., |path, _| Some(&**path) != kept) {
+    fn close_all(&mut self) -> Result<()> {
+        for path in std::mem::take(&mut self.open).keys() {
             self.connection
-                .notify("textDocument/didClose", json!({"textDocument": {"uri": uri(&path)}}));
+                .notify("textDocument/didClose", json!({"textDocument": {"uri": uri(path)}}));
         }
         // Closing makes a server publish an empty list, which must not pass for a later verdict.
         // Every server must refuse this request, and does so after what came before it.
         self.connection.try_request("$/ollie", &json!({})).map(drop)
-    }
-
-    /// A server that can be asked tells only of changes, so what it last told still holds.
-    fn forget_diagnostics(&self, path: &Path) {
-        if self.capabilities["diagnosticProvider"].is_null() {
-            self.connection.with(|heard| heard.diagnostics.remove(path));
-        }
     }
 
     /// Returns once the server has read the file, since it cannot answer this before.
@@ -246,13 +232,12 @@ impl Workspace {
 }
 
 fn stamps(server: &Server, root: &Path) -> BTreeMap<PathBuf, Stamp> {
-    let entries =
-        Walk::all(root.into()).take(MOST_WATCHED).filter(|entry| server.cares_about(entry.path()));
-    let stamp = |entry: ignore::DirEntry| {
-        let file = entry.metadata().ok().filter(|file| file.is_file())?;
-        Some((entry.into_path(), (file.ino(), file.size(), file.ctime(), file.ctime_nsec())))
-    };
-    entries.filter_map(stamp).collect()
+    server.files(root).filter_map(|path| stamp(&path).map(|stamp| (path, stamp))).collect()
+}
+
+fn stamp(path: &Path) -> Option<Stamp> {
+    let file = path.metadata().ok()?;
+    Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
 }
 
 fn introduction(server: &Server, root: &Path) -> Value {
