@@ -76,7 +76,7 @@ fn read_marker(marker: &str) -> Piece {
 }
 
 /// How many bytes at the end are the start of a character whose rest is still to come.
-fn split_character(bytes: &[u8]) -> usize {
+pub(crate) fn split_character(bytes: &[u8]) -> usize {
     let is_unfinished = |length: &usize| {
         let error = std::str::from_utf8(&bytes[bytes.len() - length..]).err();
         error.is_some_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())

@@ -3,3 +3,4 @@
 pub mod blocks;
 pub mod gateway;
 pub mod index;
+pub mod o;

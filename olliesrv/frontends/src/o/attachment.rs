@@ -1,0 +1,323 @@
+//! A lasting attachment to one agent, shared by every interactive front end. It reports what
+//! happens as [`Update`]s, sends what the user types in order, and outlasts a daemon's restart.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io::{PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use base::{Cancel, lock, places};
+use crossbeam_channel::{Receiver, Sender};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use p9::{Access, Address};
+
+use super::bypass::{self, Question};
+use super::daemon::Daemon;
+use super::line::{Line, Style};
+use super::signals::first_readable;
+use super::stats::Stats;
+use super::story::{Entry, Story};
+use super::target::Agent;
+use super::{Error, sessions, spawn};
+use crate::index::Row;
+
+/// How much of an earlier conversation is shown again.
+const PAST_ENTRIES: usize = 60;
+/// How long leaving waits for what was typed last to be accepted.
+const PARTING: Duration = Duration::from_secs(5);
+
+pub struct Attachment {
+    shared: Arc<Shared>,
+    outbox: Sender<String>,
+    /// Disconnects once the outbox is closed and empty.
+    sent: Receiver<()>,
+}
+
+pub enum Update {
+    /// Comes once, before any entries: every earlier prompt, and the end of the conversation.
+    Past(Vec<String>, Vec<Entry>),
+    Entries(Vec<Entry>),
+    Status(Box<Status>),
+    /// What was typed, and why the daemon would not take it.
+    Refused(String, String),
+    /// The daemon has gone. A status follows when it is back.
+    Lost,
+    /// Nothing follows, as when the agent has been killed.
+    Ended(Error),
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Status {
+    pub agent: Row,
+    /// All the agents of its session, itself included.
+    pub peers: Vec<Row>,
+    pub stats: Stats,
+    pub plan: String,
+    pub questions: Vec<Question>,
+}
+
+struct Shared {
+    agent: Agent,
+    daemon: Mutex<Option<Daemon>>,
+    deliver: Box<dyn Fn(Update) + Send + Sync>,
+    /// Held from reading a status to delivering it, so that an old one never follows a new one.
+    refreshing: Mutex<()>,
+    /// Says that a daemon is known to be running again.
+    nudge: PipeWriter,
+}
+
+/// How far the chat has been read, which carries over from one daemon to the next.
+#[derive(Default)]
+struct Reading {
+    story: Story,
+    position: u64,
+    has_told_past: bool,
+}
+
+impl Attachment {
+    pub fn new(
+        daemon: &Daemon,
+        agent: Agent,
+        deliver: impl Fn(Update) + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        let (nudged, nudge) = std::io::pipe().map_err(Error::system("make a pipe"))?;
+        let shared = Arc::new(Shared {
+            agent,
+            daemon: Mutex::new(Some(daemon.clone())),
+            deliver: Box::new(deliver),
+            refreshing: Mutex::new(()),
+            nudge,
+        });
+        let (outbox, typed) = crossbeam_channel::unbounded::<String>();
+        let (sending, sent) = crossbeam_channel::bounded(0);
+        let (follower, sender, daemon) = (shared.clone(), shared.clone(), daemon.clone());
+        spawn(move || follower.follow_daemons(daemon, &nudged))?;
+        spawn(move || {
+            typed.into_iter().for_each(|text| sender.submit(text));
+            drop(sending);
+        })?;
+        Ok(Self { shared, outbox, sent })
+    }
+
+    /// Sends a prompt or a `/VERB` without waiting. If the daemon has gone this starts it.
+    pub fn submit(&self, text: String) {
+        // The receiver lives for as long as this sender does.
+        let _ = self.outbox.send(text);
+    }
+
+    pub fn stop(&self) {
+        self.aside(|daemon, agent| agent.control(daemon, "stop").map(drop));
+    }
+
+    pub fn answer(&self, question: Question, verdict: String) {
+        self.aside(move |daemon, _| question.answer(daemon, &verdict));
+    }
+
+    /// The agent and its daemon, while there is one.
+    pub fn connection(&self) -> Option<(Daemon, Agent)> {
+        Some((lock(&self.shared.daemon).clone()?, self.shared.agent.clone()))
+    }
+
+    /// Returns once what was submitted has been accepted.
+    pub fn leave(self) {
+        drop(self.outbox);
+        let _ = self.sent.recv_timeout(PARTING);
+    }
+
+    /// On a thread of its own, so that it overtakes a slow `/VERB` and never holds up the keyboard.
+    fn aside(&self, action: impl FnOnce(&Daemon, &Agent) -> Result<(), Error> + Send + 'static) {
+        let Some((daemon, agent)) = self.connection() else { return };
+        let shared = self.shared.clone();
+        let act = move || {
+            action(&daemon, &agent).unwrap_or_else(|error| shared.refuse(String::new(), &error))
+        };
+        spawn(act).unwrap_or_else(|error| self.shared.refuse(String::new(), &error));
+    }
+}
+
+impl Shared {
+    fn submit(&self, text: String) {
+        let connected = lock(&self.daemon).clone();
+        // One that has gone without our hearing of it yet is found out before anything is sent.
+        let open = |daemon: &Daemon| Ok(daemon.open(&self.agent.file("prompt"), Access::Write)?);
+        let file = match connected.as_ref().map(open) {
+            None | Some(Err(Error::Lost)) => Daemon::start().and_then(|daemon| {
+                let _ = (&self.nudge).write(&[0]);
+                open(&daemon)
+            }),
+            Some(file) => file,
+        };
+        let send =
+            |mut file: p9::File| Ok(file.write(text.as_bytes()).and_then(|()| file.close())?);
+        match file.and_then(send) {
+            Err(error) => self.refuse(text, &error),
+            // No event tells of a prompt that was queued, or of a changed setting.
+            Ok(()) => drop(connected.map(|daemon| self.refresh(&daemon))),
+        }
+    }
+
+    fn refuse(&self, text: String, error: &Error) {
+        (self.deliver)(Update::Refused(text, error.to_string()));
+    }
+
+    fn follow_daemons(&self, mut daemon: Daemon, nudged: &PipeReader) {
+        let mut reading = Reading::default();
+        let ending = loop {
+            match self.follow(&daemon, &mut reading) {
+                Err(Error::Lost) => {}
+                Err(Error::Daemon(p9::Error::NotFound)) => break Error::Killed,
+                Err(error) => break error,
+            }
+            *lock(&self.daemon) = None;
+            (self.deliver)(Update::Lost);
+            daemon = next_daemon(nudged);
+            *lock(&self.daemon) = Some(daemon.clone());
+        };
+        (self.deliver)(Update::Ended(ending));
+    }
+
+    fn follow(&self, daemon: &Daemon, reading: &mut Reading) -> Result<Infallible, Error> {
+        let mut events = daemon.events()?;
+        let mut chat = daemon.open(&self.agent.file("chat.raw"), Access::Read)?;
+        let past = self.catch_up(daemon, &mut chat, reading)?;
+        let mut peers = self.refresh(daemon)?;
+        (self.deliver)(past);
+        let ended = Cancel::new();
+        chat.set_cancel(&ended);
+        std::thread::scope(|threads| {
+            threads.spawn(|| self.follow_chat(daemon, chat, reading));
+            loop {
+                let changed = events.wait_for(|topic| concerns(topic, &peers));
+                peers =
+                    changed.and_then(|()| self.refresh(daemon)).inspect_err(|_| ended.cancel())?;
+            }
+        })
+    }
+
+    /// Reads what the chat holds now, skipping what an earlier daemon has already given us.
+    fn catch_up(
+        &self,
+        daemon: &Daemon,
+        chat: &mut p9::File,
+        reading: &mut Reading,
+    ) -> Result<Update, Error> {
+        let length = daemon.stat(&self.agent.file("chat.raw"))?.length;
+        let (mut prompts, mut entries) = (Vec::new(), VecDeque::new());
+        let seen = std::mem::take(&mut reading.position).min(length);
+        while reading.position < length {
+            let bytes = Some(chat.read()?).filter(|bytes| !bytes.is_empty()).ok_or(Error::Lost)?;
+            let old = seen.saturating_sub(reading.position).min(bytes.len() as u64) as usize;
+            reading.position += bytes.len() as u64;
+            for entry in reading.story.feed(&bytes[old..]) {
+                if let Entry::Prompt(text) | Entry::Command(text) = &entry {
+                    prompts.push(text.clone());
+                }
+                entries.push_back(entry);
+                entries.drain(..entries.len().saturating_sub(PAST_ENTRIES));
+            }
+        }
+        Ok(match std::mem::replace(&mut reading.has_told_past, true) {
+            false => Update::Past(prompts, entries.into()),
+            true => Update::Entries(entries.into()),
+        })
+    }
+
+    fn follow_chat(&self, daemon: &Daemon, mut chat: p9::File, reading: &mut Reading) {
+        while let Some(bytes) = chat.read().ok().filter(|bytes| !bytes.is_empty()) {
+            reading.position += bytes.len() as u64;
+            let entries = reading.story.feed(&bytes);
+            let has_answer = entries.iter().any(|entry| matches!(entry, Entry::Info(_)));
+            (self.deliver)(Update::Entries(entries));
+            if has_answer {
+                // Another client's `/VERB` may have changed a setting. The events tell of any failure.
+                let _ = self.refresh(daemon);
+            }
+        }
+    }
+
+    /// Delivers the status, and gives the session's agents.
+    fn refresh(&self, daemon: &Daemon) -> Result<Vec<Row>, Error> {
+        let _turn = lock(&self.refreshing);
+        let session_id = &self.agent.session_id;
+        let mut peers = daemon.index()?;
+        peers.retain(|row| row.session_id == *session_id);
+        let agent =
+            peers.iter().find(|row| row.agent_id == self.agent.id).ok_or(p9::Error::NotFound)?;
+        let is_asking = peers.iter().any(|row| row.state == "approval");
+        let status = Status {
+            agent: agent.clone(),
+            peers: peers.clone(),
+            stats: Stats::parse(&daemon.read(&self.agent.file("stats"))?),
+            plan: daemon.read(&format!("session/{session_id}/plan"))?,
+            questions: if is_asking { bypass::pending(daemon, session_id)? } else { Vec::new() },
+        };
+        (self.deliver)(Update::Status(Box::new(status)));
+        Ok(peers)
+    }
+}
+
+impl Status {
+    pub fn is_busy(&self) -> bool {
+        !matches!(&*self.agent.state, "" | "idle")
+    }
+
+    /// State, model, context used, cost, and how many prompts wait.
+    pub fn line(&self) -> Line {
+        let model = Some(sessions::model(&self.agent)).filter(|model| !model.is_empty());
+        let queued = Some(self.stats.count("queued")).filter(|count| *count > 0);
+        let parts = [
+            model.map(str::to_owned),
+            self.stats.context(),
+            self.stats.cost(),
+            queued.map(|count| format!("{count} queued")),
+        ];
+        let add = |line: Line, part: String| line.and(Style::Dim, " · ").and(Style::Dim, &part);
+        parts.into_iter().flatten().fold(sessions::state(&self.agent.state), add)
+    }
+
+    /// Such as `work/main in ~/work`.
+    pub fn title(&self) -> String {
+        format!("{}/{} in {}", self.agent.session, self.agent.agent, sessions::folder(&self.agent))
+    }
+}
+
+fn concerns(topic: &str, peers: &[Row]) -> bool {
+    let is_ours = |row: &Row| topic.contains(&row.agent_id) || topic.contains(&row.session_id);
+    topic.starts_with("bypass.") || topic.ends_with(".new") || peers.iter().any(is_ours)
+}
+
+/// Waits for a daemon to be started, here or elsewhere. We do not start one unasked: the user may
+/// have stopped it on purpose, or be about to start it in another environment.
+fn next_daemon(mut nudged: &PipeReader) -> Daemon {
+    let changes = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok();
+    let socket_folder =
+        match places::variable("OLLIE_ADDR").and_then(|address| address.parse().ok()) {
+            Some(Address::Unix(socket)) => socket.with_file_name(""),
+            _ => places::namespace(),
+        };
+    // The data folder is where a daemon in another namespace notes its address.
+    for (changes, folder) in changes.iter().cycle().zip([socket_folder, places::data()]) {
+        let _ = changes.add_watch(&folder, AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MOVED_TO);
+    }
+    let sources: Vec<_> =
+        [nudged.as_fd()].into_iter().chain(changes.iter().map(AsFd::as_fd)).collect();
+    // A socket appears a moment before it listens, so each sign of life earns a few more tries.
+    let first_pause = Duration::from_millis(20);
+    let mut pause = first_pause;
+    loop {
+        let deadline = (pause < Duration::from_secs(3)).then(|| Instant::now() + pause);
+        match first_readable(&sources, deadline) {
+            None => pause *= 2,
+            Some(0) => drop(nudged.read(&mut [0; 64])),
+            Some(_) => {
+                changes.iter().for_each(|changes| drop(changes.read_events()));
+                pause = first_pause;
+            }
+        }
+        if let Ok(daemon) = Daemon::dial() {
+            return daemon;
+        }
+    }
+}

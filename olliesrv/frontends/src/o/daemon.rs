@@ -1,0 +1,115 @@
+//! The connection to the daemon, which is started when none runs.
+
+use std::ops::Deref;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use base::places;
+use p9::{Access, Client};
+
+use super::Error;
+use super::locks::{Lock, Subject};
+use crate::index::{self, Row};
+
+#[derive(Clone)]
+pub struct Daemon {
+    client: Client,
+    is_just_started: bool,
+    presence: Arc<Lock>,
+}
+
+/// The lines of `eventwait`.
+pub struct Events {
+    file: p9::File,
+    unfinished: Vec<u8>,
+}
+
+impl Daemon {
+    /// Connects, first starting the daemon if need be. One named by `$OLLIE_ADDR` is not ours to start.
+    pub fn start() -> Result<Self, Error> {
+        let presence = Arc::new(Subject::Daemon.share());
+        match Client::connect(None) {
+            Err(p9::Error::Unreachable { .. }) if places::variable("OLLIE_ADDR").is_none() => {
+                run_olliesrv("start")?;
+                Ok(Self { client: Client::connect(None)?, is_just_started: true, presence })
+            }
+            client => Ok(Self { client: client?, is_just_started: false, presence }),
+        }
+    }
+
+    /// Connects only to one that is running.
+    pub fn dial() -> Result<Self, Error> {
+        let presence = Arc::new(Subject::Daemon.share());
+        Ok(Self { client: Client::connect(None)?, is_just_started: false, presence })
+    }
+
+    /// A daemon keeps the environment that it was started in. If that gave it no usable backend,
+    /// leaving it would make exporting a key and trying again fail in the same way.
+    pub fn stop_if_just_started(&self) {
+        let is_quiet = |rows: Vec<Row>| rows.iter().all(|row| matches!(&*row.state, "" | "idle"));
+        if self.is_just_started
+            && self.presence.try_hold_alone()
+            && self.index().is_ok_and(is_quiet)
+        {
+            // The command's own result is what the user needs to hear about.
+            let _ = run_olliesrv("stop");
+        }
+    }
+
+    /// The same, for a command that has not found out by asking a model.
+    pub fn stop_if_started_without_backend(&self) {
+        if self.is_just_started && !self.read("backends").is_ok_and(|list| !list.is_empty()) {
+            self.stop_if_just_started();
+        }
+    }
+
+    pub fn index(&self) -> Result<Vec<Row>, Error> {
+        Ok(index::parse(&self.read("session/idx")?))
+    }
+
+    pub fn events(&self) -> Result<Events, Error> {
+        Ok(Events { file: self.open("eventwait", Access::Read)?, unfinished: Vec::new() })
+    }
+}
+
+impl Deref for Daemon {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl Events {
+    /// Waits for an event whose topic is wanted, or for word that some were lost.
+    pub fn wait_for(&mut self, is_wanted: impl Fn(&str) -> bool) -> Result<(), Error> {
+        loop {
+            let bytes = self.file.read()?;
+            if bytes.is_empty() {
+                return Err(Error::Lost);
+            }
+            self.unfinished.extend(bytes);
+            let whole =
+                self.unfinished.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
+            let lines: Vec<u8> = self.unfinished.drain(..whole).collect();
+            let lines = String::from_utf8_lossy(&lines);
+            let mut topics = lines.lines().filter_map(|line| line.split(' ').next());
+            if topics.any(|topic| topic == "lost" || is_wanted(topic)) {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn run_olliesrv(verb: &str) -> Result<(), Error> {
+    let failure = |cause: &str| Error::Program(format!("cannot {verb} the daemon: {cause}"));
+    let program = places::program("olliesrv");
+    let program = program.ok_or_else(|| failure("olliesrv is not beside o, nor on PATH"))?;
+    let output = Command::new(program).arg(verb).stdin(Stdio::null()).output();
+    let output = output.map_err(|error| failure(&error.to_string()))?;
+    match String::from_utf8_lossy(&output.stderr).trim() {
+        _ if output.status.success() => Ok(()),
+        "" => Err(failure(&output.status.to_string())),
+        cause => Err(failure(cause.strip_prefix("olliesrv: ").unwrap_or(cause))),
+    }
+}

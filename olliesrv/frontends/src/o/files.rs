@@ -1,0 +1,130 @@
+//! `o read`, `write`, `rdwr`, `ls`, `ctl` and `gen`: the daemon's files by their short paths.
+
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+
+use base::places;
+use p9::Access;
+use serde_json::{Map, Value};
+
+use super::arguments::{Generate, Message};
+use super::daemon::Daemon;
+use super::printer::Printer;
+use super::{Error, input, print};
+
+pub fn read(daemon: &Daemon, paths: &[String]) -> Result<(), Error> {
+    paths.iter().try_for_each(|path| {
+        let file = daemon.open(&resolve(daemon, path)?, Access::Read).map_err(at(path))?;
+        if file.is_directory() {
+            return list(daemon, path);
+        }
+        copy_out(daemon, file, Printer::end).map_err(at(path))
+    })
+}
+
+pub fn write(daemon: &Daemon, message: &Message) -> Result<(), Error> {
+    send(daemon, message, Access::Write)?.close().map_err(at(&message.path))
+}
+
+pub fn request(daemon: &Daemon, message: &Message) -> Result<(), Error> {
+    copy_out(daemon, send(daemon, message, Access::ReadWrite)?, Printer::end)
+}
+
+pub fn control(daemon: &Daemon, words: Vec<String>) -> Result<(), Error> {
+    request(daemon, &Message { path: "ctl".into(), text: words })
+}
+
+pub fn list(daemon: &Daemon, path: &str) -> Result<(), Error> {
+    let resolved = resolve(daemon, path)?;
+    let stat = daemon.stat(&resolved).map_err(at(path))?;
+    let entries =
+        if stat.is_directory() { daemon.list(&resolved).map_err(at(path))? } else { vec![stat] };
+    print(&entries.into_iter().map(|entry| entry.name + "\n").collect::<String>())
+}
+
+pub fn generate(arguments: &Generate) -> Result<(), Error> {
+    let value = |key, value: &str| match serde_json::from_str(value) {
+        Ok(typed) if !matches!(key, "backend" | "model" | "system") => typed,
+        _ => Value::from(value),
+    };
+    let pairs = arguments.settings.pairs().map(|(key, text)| (key.to_owned(), value(key, text)));
+    let mut request: Map<_, _> = pairs.collect();
+    request.insert("prompt".into(), input::gather(&arguments.prompt)?.into());
+    let daemon = Daemon::start()?;
+    let mut file = daemon.open("generate", Access::ReadWrite).map_err(at("generate"))?;
+    file.write(Value::Object(request).to_string().as_bytes())?;
+    copy_out(&daemon, file, Printer::end_line).inspect_err(|error| {
+        if matches!(error, Error::Daemon(_)) {
+            daemon.stop_if_just_started();
+        }
+    })
+}
+
+/// The first place that has the path's first name: the agent, the session, the root.
+fn resolve(daemon: &Daemon, path: &str) -> Result<String, Error> {
+    let Some(session) = places::variable("OLLIE_SESSION_ID").filter(|_| !path.starts_with('/'))
+    else {
+        return Ok(path.to_owned());
+    };
+    let session = format!("session/{session}");
+    let agent = places::variable("OLLIE_AGENT_ID").map(|agent| format!("{session}/agent/{agent}"));
+    let first = path.split('/').next().unwrap_or_default();
+    for (kind, folder) in
+        agent.map(|agent| ("agent", agent)).into_iter().chain([("session", session)])
+    {
+        if daemon.stat(&format!("{folder}/{first}")).is_ok() {
+            return Ok(format!("{folder}/{path}"));
+        }
+        // Going on would send a `ctl kill` for a dead agent to its session, or to the daemon.
+        if let Err(p9::Error::NotFound) = daemon.stat(&folder) {
+            let advice = "choose another with `o env`, or start the path with /";
+            return Err(Error::Usage(format!(
+                "the environment's {kind} no longer exists; {advice}"
+            )));
+        }
+    }
+    Ok(path.to_owned())
+}
+
+fn send(
+    daemon: &Daemon,
+    Message { path, text }: &Message,
+    access: Access,
+) -> Result<p9::File, Error> {
+    let mut file = daemon.open(&resolve(daemon, path)?, access).map_err(at(path))?;
+    let mut bytes = text.join(" ").into_bytes();
+    if text.is_empty() {
+        // One byte over the limit is enough to be told of it.
+        let mut input = io::stdin().take(*input::LIMIT as u64 + 1);
+        input.read_to_end(&mut bytes).map_err(Error::system("read standard input"))?;
+    }
+    file.write(&bytes).map_err(at(path))?;
+    Ok(file)
+}
+
+fn copy_out(
+    daemon: &Daemon,
+    mut file: p9::File,
+    end: fn(&mut Printer) -> io::Result<()>,
+) -> Result<(), Error> {
+    let mut printer = Printer::new();
+    loop {
+        match file.read() {
+            Ok(bytes) if !bytes.is_empty() => printer.print(&bytes).map_err(Error::output)?,
+            last => {
+                end(&mut printer).map_err(Error::output)?;
+                return Ok(last.map(drop)?);
+            }
+        }
+        // Otherwise `o read chat | head -1` would linger until the agent next spoke.
+        daemon.watch(io::stdout().as_fd())?;
+    }
+}
+
+/// For `map_err`: names the file in a refusal.
+fn at<Cause: Into<Error>>(path: &str) -> impl Fn(Cause) -> Error {
+    move |cause| match cause.into() {
+        Error::Daemon(cause) => Error::File(path.to_owned(), cause),
+        other => other,
+    }
+}

@@ -1,0 +1,93 @@
+//! `o`: the command for people. It keeps no state, and reaches the daemon only through 9P.
+
+mod acme;
+mod arguments;
+mod ask;
+mod attachment;
+mod bypass;
+mod call;
+mod chat;
+mod daemon;
+mod doctor;
+mod error;
+mod files;
+mod input;
+mod line;
+mod locks;
+mod plain;
+mod printer;
+mod sessions;
+mod signals;
+mod stats;
+mod story;
+mod target;
+mod terminal;
+mod tui;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use self::arguments::{Arguments, Command, Target};
+use self::daemon::Daemon;
+use self::error::Error;
+use self::line::Line;
+use self::printer::Printer;
+
+pub fn main() -> ExitCode {
+    let command = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command.unwrap_or(Command::Chat(Target::default())),
+        Err(mistake) => {
+            ask::report_mistake(&mistake);
+            mistake.exit()
+        }
+    };
+    run(command).unwrap_or_else(|error| error.report()).into()
+}
+
+pub fn command() -> clap::Command {
+    Arguments::command()
+}
+
+/// Gives the exit status.
+fn run(command: Command) -> Result<u8, Error> {
+    match command {
+        Command::Ask(arguments) => return Ok(ask::run(&arguments)),
+        Command::Doctor => return doctor::run(),
+        Command::Gen(arguments) => files::generate(&arguments),
+        Command::Chat(target) => chat::run(&target),
+        Command::Tui(target) => tui::run(&target),
+        Command::Panel(target) => tui::panel(&target),
+        Command::Acme(target) => acme::run(&target),
+        Command::Ps => connected(sessions::list),
+        Command::New(arguments) => connected(|daemon| sessions::create(daemon, &arguments)),
+        Command::Env(target) => connected(|daemon| sessions::environment(daemon, &target)),
+        Command::Read { paths } => connected(|daemon| files::read(daemon, &paths)),
+        Command::Write(message) => connected(|daemon| files::write(daemon, &message)),
+        Command::Rdwr(message) => connected(|daemon| files::request(daemon, &message)),
+        Command::Ls { path } => connected(|daemon| files::list(daemon, &path.unwrap_or_default())),
+        Command::Ctl { words } => connected(|daemon| files::control(daemon, words)),
+    }?;
+    Ok(0)
+}
+
+fn connected(action: impl FnOnce(&Daemon) -> Result<(), Error>) -> Result<(), Error> {
+    let daemon = Daemon::start()?;
+    let result = action(&daemon);
+    daemon.stop_if_started_without_backend();
+    result
+}
+
+fn print(lines: &str) -> Result<(), Error> {
+    Printer::new().print_lines(lines).map_err(Error::output)
+}
+
+fn show(lines: &[Line]) -> Result<(), Error> {
+    let colour = line::has_colour(&std::io::stdout());
+    terminal::send(&line::paint_all(lines, colour)).map_err(Error::output)
+}
+
+/// Starts a thread that ends with the process at the latest.
+fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+    std::thread::Builder::new().spawn(work).map(drop).map_err(Error::system("start a thread"))
+}

@@ -1,0 +1,90 @@
+//! `o ps`, `o new` and `o env`.
+
+use base::{fields, places};
+
+use super::arguments::{New, Target, field};
+use super::daemon::Daemon;
+use super::line::{self, Line, Style};
+use super::target::{self, Agent};
+use super::{Error, print, show};
+use crate::index::Row;
+
+pub fn list(daemon: &Daemon) -> Result<(), Error> {
+    let heading = ["SESSION", "AGENT", "STATE", "MODEL", "FOLDER"];
+    let mut table = vec![heading.map(|title| Line::new(Style::Dim, title))];
+    table.extend(daemon.index()?.iter().map(|row| {
+        let plain = |text: &str| Line::new(Style::Plain, if text.is_empty() { "-" } else { text });
+        let state = if row.state.is_empty() { plain("") } else { state(&row.state) };
+        [plain(&row.session), plain(&row.agent), state, plain(model(row)), plain(&folder(row))]
+    }));
+    show(&line::table(&table))
+}
+
+pub fn create(daemon: &Daemon, arguments: &New) -> Result<(), Error> {
+    let optional = |key, value: &Option<String>| {
+        value.as_deref().map(|value| field(key, value)).unwrap_or_default()
+    };
+    let mut settings = optional("name", &arguments.name) + &arguments.profile.request();
+    if !arguments.profile.sets_folder() {
+        let here = if arguments.remote.is_some() { "~".into() } else { target::current_folder()? };
+        settings += &field("cwd", &here);
+    }
+    let rows = daemon.index()?;
+    let is_named = |row: &&Row| {
+        arguments
+            .session
+            .as_ref()
+            .is_some_and(|name| [&row.session, &row.session_id].contains(&name))
+    };
+    let agent = match rows.iter().find(is_named) {
+        Some(row) if arguments.remote.is_some() => {
+            return Err(Error::Usage(format!(
+                "--remote is for a new session, and {} exists",
+                row.session
+            )));
+        }
+        Some(row) => Agent::create(daemon, &row.session_id, &settings),
+        None => {
+            let request =
+                optional("name", &arguments.session) + &optional("remote", &arguments.remote);
+            Agent::create_first(daemon, &target::new_session(daemon, &request)?, &settings)
+        }
+    };
+    let agent = agent.map_err(Error::in_usage)?;
+    let session = daemon.read(&format!("session/{}/name", agent.session_id))?;
+    print(&format!("{}/{}", session.trim(), daemon.read(&agent.file("name"))?.trim()))
+}
+
+pub fn environment(daemon: &Daemon, target: &Target) -> Result<(), Error> {
+    let (agent, is_named) = match target.find(&daemon.index()?)? {
+        Some((row, is_named)) => (Agent::of(row), is_named),
+        None => (target.agent(daemon)?, true),
+    };
+    let export = |name, id| format!("export {name}={}\n", fields::shell_quote(id));
+    let agent_line =
+        if is_named { export("OLLIE_AGENT_ID", &agent.id) } else { "unset OLLIE_AGENT_ID".into() };
+    print(&(export("OLLIE_SESSION_ID", &agent.session_id) + &agent_line))
+}
+
+pub fn state(state: &str) -> Line {
+    let style = match state {
+        "idle" => Style::Good,
+        "approval" | "retrying" => Style::Warning,
+        _ => Style::Accent,
+    };
+    Line::new(style, state)
+}
+
+/// The backend stands in for a model that is left to it to choose.
+pub fn model(row: &Row) -> &str {
+    if row.model.is_empty() { &row.backend } else { &row.model }
+}
+
+/// With `~` for the home folder.
+pub fn folder(row: &Row) -> String {
+    let home = places::home();
+    match home.to_str().and_then(|home| row.cwd.strip_prefix(home)) {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("~{rest}"),
+        _ => row.cwd.clone(),
+    }
+}
