@@ -2,15 +2,16 @@
 
 use std::io;
 
-use base::places;
+use base::{bundled, places};
+use serde_json::{Map, Value};
 
 use super::daemon::Daemon;
 use super::error::FAILED;
 use super::line::{Line, Style};
 use super::{Error, show, terminal};
 
-/// Each with what is lost without it.
-const OPTIONAL: [(&str, &str); 12] = [
+/// Each with what it is for. The language servers come from the tools' own table.
+const OPTIONAL: [(&str, &str); 7] = [
     ("bash", "the shell tool, which otherwise uses sh"),
     ("git", "work on repositories, and the scripts that review changes"),
     ("memo", "the memory_remember and memory_recall tools (it comes with OptMem)"),
@@ -18,11 +19,6 @@ const OPTIONAL: [(&str, &str); 12] = [
     ("acme", "o acme (it comes with plan9port)"),
     ("ssh", "remote sessions"),
     ("notify-send", "desktop notices of bypass requests"),
-    ("rust-analyzer", "the lsp_* tools on Rust"),
-    ("clangd", "the lsp_* tools on C and C++"),
-    ("gopls", "the lsp_* tools on Go"),
-    ("pyright-langserver", "the lsp_* tools on Python (it comes with pyright)"),
-    ("typescript-language-server", "the lsp_* tools on TypeScript and JavaScript"),
 ];
 
 struct Finding {
@@ -79,16 +75,31 @@ fn programs() -> Vec<Finding> {
     let mut findings: Vec<_> = lost
         .map(|name| Finding::new("fail", name, "not beside o, nor on PATH; install ollie again"))
         .collect();
-    let (found, missing): (Vec<_>, Vec<_>) =
-        OPTIONAL.into_iter().partition(|(name, _)| places::on_path(name).is_some());
+    let (found, missing): (Vec<_>, Vec<_>) = OPTIONAL
+        .map(|(name, purpose)| (name.to_owned(), purpose.to_owned()))
+        .into_iter()
+        .chain(language_servers())
+        .partition(|(name, _)| places::on_path(name).is_some());
     if !found.is_empty() {
-        let names: Vec<_> = found.iter().map(|(name, _)| *name).collect();
+        let names: Vec<_> = found.iter().map(|(name, _)| name.as_str()).collect();
         findings.push(Finding::new("ok", "optional programs", &names.join(", ")));
     }
-    let note =
-        |(name, purpose)| Finding::new("note", name, &format!("not on PATH; it is for {purpose}"));
+    let note = |(name, purpose): (String, String)| {
+        Finding::new("note", &name, &format!("not on PATH; it is for {purpose}"))
+    };
     findings.extend(missing.into_iter().map(note));
     findings
+}
+
+fn language_servers() -> Vec<(String, String)> {
+    let table = bundled::TOOLS.get("lsp.json").and_then(|table| serde_json::from_str(table).ok());
+    let server = |server: &Value| {
+        let extensions: Vec<_> =
+            server["languages"].as_object()?.keys().map(|end| format!(".{end}")).collect();
+        let purpose = format!("the lsp_* tools on {} files", extensions.join(" "));
+        Some((server["command"][0].as_str()?.to_owned(), purpose))
+    };
+    table.iter().flat_map(Map::values).filter_map(server).collect()
 }
 
 impl Finding {
