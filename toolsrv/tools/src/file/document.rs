@@ -80,7 +80,7 @@ impl Document {
 
     /// Whether the file's bytes are its text.
     pub fn is_plain(&self) -> bool {
-        !self.has_mark() && self.text.is_none()
+        !self.has_mark() && !self.is_legacy && self.text.is_none()
     }
 
     pub fn has_mark(&self) -> bool {

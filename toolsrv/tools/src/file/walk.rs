@@ -25,7 +25,12 @@ struct Filter {
 
 impl Walk {
     pub fn new(path: Option<&str>, glob: Option<&str>) -> Result<Self> {
-        let mut root = places::expand_home(path.filter(|path| !path.is_empty()).unwrap_or("."));
+        let mut root = places::expand_home(match path {
+            None | Some("") => ".",
+            // To `ignore` this name means standard input.
+            Some("-") => "./-",
+            Some(path) => path,
+        });
         super::metadata(&root)?;
         let mut filter = None;
         if let Some(whole) = glob.filter(|glob| !glob.is_empty()) {
@@ -83,6 +88,8 @@ impl Walk {
 
     fn wants(&self, entry: &DirEntry) -> bool {
         let below = match entry.depth() {
+            // The root may be a link to a folder.
+            0 if entry.path().is_dir() => return false,
             0 => Path::new(entry.file_name()),
             _ => entry.path().strip_prefix(&self.root).unwrap_or(entry.path()),
         };

@@ -28,14 +28,15 @@ pub fn run(Arguments { path: name, content }: Arguments) -> Result<String> {
         old = old.map(Document::emptied);
     }
     let mut kept = String::new();
-    match old.map(|old| (old.habits(), old)).filter(|(habits, _)| !habits.is_empty()) {
+    match old.filter(|old| !old.is_plain()) {
         None => save(&path, content.as_bytes())?,
-        Some((habits, old)) => {
+        Some(old) => {
             let content =
                 content.strip_prefix('\u{feff}').filter(|_| old.has_mark()).unwrap_or(&content);
             save(&path, &old.changed(&[(0..old.text().len(), content)])?)?;
-            kept = format!(", keeping its {}", habits.join(" and "));
+            kept = old.habits().join(" and ");
         }
     }
+    let kept = if kept.is_empty() { kept } else { format!(", keeping its {kept}") };
     Ok(format!("{verb} {name} ({}){kept}\n", page::count(content.lines().count(), "line")))
 }
