@@ -1,0 +1,66 @@
+//! What can go wrong between the daemon and a tool, each in one line.
+
+use std::fmt::Display;
+
+use base::{Cancelled, text};
+use serde::{Deserialize, Serialize};
+
+use crate::sandbox;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Causes are kept as text, since most of them cross from toolsrv to the daemon.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+pub enum Error {
+    #[error("interrupted")]
+    Cancelled,
+    #[error("{0}")]
+    NoLandlock(String),
+    /// toolsrv could not be started or dialled.
+    #[error("{0}")]
+    Unreachable(String),
+    /// toolsrv or the link to it went away before the answer came.
+    #[error("{0}")]
+    Lost(String),
+    #[error("no such process: {0}")]
+    NoProcess(u32),
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Error {
+    pub(crate) fn refused(reason: impl Display) -> Self {
+        Self::Refused(line(&reason.to_string()))
+    }
+}
+
+impl From<Cancelled> for Error {
+    fn from(_: Cancelled) -> Self {
+        Self::Cancelled
+    }
+}
+
+impl From<sandbox::Error> for Error {
+    fn from(error: sandbox::Error) -> Self {
+        match error {
+            sandbox::Error::NoLandlock(..) => Self::NoLandlock(error.to_string()),
+            _ => Self::refused(error),
+        }
+    }
+}
+
+/// Says what was being done when the system refused.
+pub(crate) trait Doing<T> {
+    fn doing(self, action: impl Display) -> Result<T>;
+}
+
+impl<T, E: Display> Doing<T> for Result<T, E> {
+    fn doing(self, action: impl Display) -> Result<T> {
+        self.map_err(|error| Error::refused(format_args!("cannot {action}: {error}")))
+    }
+}
+
+/// Text from outside as one line of bounded length.
+pub(crate) fn line(text: &str) -> String {
+    text::one_line(text::head(text, 1024)).into_owned()
+}

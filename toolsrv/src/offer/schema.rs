@@ -1,0 +1,211 @@
+//! Checks a call's arguments against the common part of JSON Schema.
+//!
+//! The aim is an error that a model can act on. Keywords that are not known here, such as
+//! `pattern`, pass; a full validator would be larger than the rest of toolsrv.
+
+use std::cell::Cell;
+
+use base::text;
+use serde_json::{Map, Value};
+
+/// Past these a value passes, so that a schema that refers to itself cannot hang the daemon.
+const MOST_STEPS: usize = 100_000;
+const DEEPEST: usize = 48;
+
+pub fn check(schema: &Value, arguments: &Value) -> Result<(), String> {
+    let checker = Checker { root: schema, steps: Cell::new(0), depth: Cell::new(0) };
+    let mut faults = checker.faults(schema, arguments, "");
+    faults.truncate(8);
+    if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
+}
+
+struct Checker<'a> {
+    root: &'a Value,
+    steps: Cell<usize>,
+    depth: Cell<usize>,
+}
+
+impl Checker<'_> {
+    fn faults(&self, schema: &Value, value: &Value, place: &str) -> Vec<String> {
+        self.steps.update(|steps| steps + 1);
+        if self.steps.get() > MOST_STEPS || self.depth.get() > DEEPEST {
+            return Vec::new();
+        }
+        if let Some(demand) = unmet_demand(schema, value) {
+            let subject = if place.is_empty() { "the arguments" } else { place };
+            return vec![format!("{subject} must {demand}")];
+        }
+        self.depth.update(|depth| depth + 1);
+        let mut faults = self.faults_by_other_schemas(schema, value, place);
+        match value {
+            Value::Object(members) => faults.extend(self.member_faults(schema, members, place)),
+            Value::Array(items) if schema["items"].is_object() => {
+                for (index, item) in items.iter().enumerate() {
+                    faults.extend(self.faults(
+                        &schema["items"],
+                        item,
+                        &format!("{place}[{index}]"),
+                    ));
+                }
+            }
+            _ => {}
+        }
+        self.depth.update(|depth| depth - 1);
+        faults
+    }
+
+    fn faults_by_other_schemas(&self, schema: &Value, value: &Value, place: &str) -> Vec<String> {
+        let reference = schema["$ref"].as_str().and_then(|pointer| pointer.strip_prefix('#'));
+        let referred = reference.and_then(|pointer| self.root.pointer(pointer));
+        let required = referred.into_iter().chain(list(&schema["allOf"]));
+        let mut faults: Vec<_> =
+            required.flat_map(|each| self.faults(each, value, place)).collect();
+        for choices in [list(&schema["anyOf"]), list(&schema["oneOf"])] {
+            let first_fault = |choice| self.faults(choice, value, place).into_iter().next();
+            let refusals: Option<Vec<String>> = choices.iter().map(first_fault).collect();
+            if let Some(refusals) = refusals.filter(|refusals| !refusals.is_empty()) {
+                faults.push(text::head(&refusals.join(", or "), 600).to_owned());
+            }
+        }
+        faults
+    }
+
+    fn member_faults(
+        &self,
+        schema: &Value,
+        members: &Map<String, Value>,
+        place: &str,
+    ) -> Vec<String> {
+        let dot = if place.is_empty() { "" } else { "." };
+        let below = |name: &str| format!("{place}{dot}{}", text::head(name, 64));
+        let properties = &schema["properties"];
+        let required: Vec<&str> =
+            list(&schema["required"]).iter().filter_map(Value::as_str).collect();
+        let mut faults = Vec::new();
+        for &name in required.iter().filter(|&&name| !members.contains_key(name)) {
+            let given = members.keys().map(String::as_str);
+            let strays = given.filter(|given| properties.get(given).is_none());
+            let hint = text::nearest(name, strays).map(|stray| format!(" (not {})", below(stray)));
+            faults.push(format!("missing argument {}{}", below(name), hint.unwrap_or_default()));
+        }
+        for (name, member) in members {
+            match properties.get(name).unwrap_or(&schema["additionalProperties"]) {
+                // Models fill in null for what they mean to leave out.
+                _ if member.is_null() && !required.contains(&name.as_str()) => {}
+                Value::Bool(false) if faults.len() < 8 => {
+                    let known = properties.as_object().into_iter().flat_map(Map::keys);
+                    faults.push(text::unknown("argument", &below(name), known.map(String::as_str)));
+                }
+                property => faults.extend(self.faults(property, member, &below(name))),
+            }
+        }
+        faults
+    }
+}
+
+/// What `value` itself fails to be, worded to follow "must".
+fn unmet_demand(schema: &Value, value: &Value) -> Option<String> {
+    let kind = &schema["type"];
+    let kinds = kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice);
+    let kinds: Vec<&str> = kinds.iter().filter_map(Value::as_str).collect();
+    if !kinds.is_empty() && !kinds.iter().any(|kind| is_kind(value, kind)) {
+        return Some(format!("be of type {}, not {}", kinds.join(" or "), shown(value)));
+    }
+    let allowed = schema.get("const").map_or(list(&schema["enum"]), std::slice::from_ref);
+    let is_same = |one: &Value| one == value || (one.is_number() && one.as_f64() == value.as_f64());
+    if !allowed.is_empty() && !allowed.iter().any(is_same) {
+        let allowed: Vec<String> = allowed.iter().take(30).map(shown).collect();
+        return Some(format!("be one of {}, not {}", allowed.join(", "), shown(value)));
+    }
+    let (size, least, most, verb, unit) = match value {
+        Value::Number(number) => (number.as_f64()?, "minimum", "maximum", "be", ""),
+        Value::String(text) => {
+            (text.chars().count() as f64, "minLength", "maxLength", "have", " characters")
+        }
+        Value::Array(items) => (items.len() as f64, "minItems", "maxItems", "have", " items"),
+        _ => return None,
+    };
+    let broken = |keyword: &str, words: &str, holds: fn(&f64, &f64) -> bool| {
+        let bound = schema[keyword].as_f64().filter(|bound| !holds(&size, bound))?;
+        Some(format!("{verb} {words} {bound}{unit}"))
+    };
+    broken(least, "at least", f64::ge)
+        .or_else(|| broken(most, "at most", f64::le))
+        .or_else(|| broken("exclusiveMinimum", "more than", f64::gt).filter(|_| value.is_number()))
+        .or_else(|| broken("exclusiveMaximum", "less than", f64::lt).filter(|_| value.is_number()))
+}
+
+fn is_kind(value: &Value, kind: &str) -> bool {
+    match kind {
+        "string" => value.is_string(),
+        "number" => value.is_number(),
+        "integer" => value.as_f64().is_some_and(|number| number.fract() == 0.0),
+        "boolean" => value.is_boolean(),
+        "array" => value.is_array(),
+        "object" => value.is_object(),
+        "null" => value.is_null(),
+        _ => true,
+    }
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn shown(value: &Value) -> String {
+    let json = value.to_string();
+    if json.len() > 60 { format!("{}…", text::head(&json, 60)) } else { json }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn faults_say_what_to_change() {
+        let schema = json!({
+            "type": "object",
+            "required": ["path"],
+            "properties": {
+                "path": {"type": "string", "minLength": 1},
+                "limit": {"type": "integer", "minimum": 1},
+                "mode": {"enum": ["fast", "slow"]},
+                "size": {"anyOf": [{"type": "number"}, {"const": "all"}]},
+                "edits": {"type": "array", "items": {"$ref": "#/$defs/edit"}},
+            },
+            "$defs": {"edit": {"properties": {"old": {}}, "additionalProperties": false}},
+        });
+        let cases = [
+            (json!({"path": "a", "limit": null, "other": 1, "size": "all"}), ""),
+            (json!({"path": "a", "limit": 2.0}), ""),
+            (json!([]), "the arguments must be of type object, not []"),
+            (json!({"file_path": "a"}), "missing argument path (not file_path)"),
+            (json!({"path": null}), "path must be of type string, not null"),
+            (
+                json!({"path": "", "limit": "5"}),
+                "path must have at least 1 characters; limit must be of type integer, not \"5\"",
+            ),
+            (json!({"path": "a", "limit": 0}), "limit must be at least 1"),
+            (json!({"path": "a", "mode": 1}), "mode must be one of \"fast\", \"slow\", not 1"),
+            (
+                json!({"path": "a", "size": true}),
+                "size must be of type number, not true, or size must be one of \"all\", not true",
+            ),
+            (
+                json!({"path": "a", "edits": [{"old": 1}, {"olde": 1}]}),
+                "unknown argument edits[1].olde; did you mean old?",
+            ),
+        ];
+        for (arguments, fault) in cases {
+            assert_eq!(check(&schema, &arguments).err().unwrap_or_default(), fault);
+        }
+    }
+
+    #[test]
+    fn a_schema_that_refers_to_itself_ends() {
+        let schema = json!({"allOf": [{"$ref": "#"}, {"$ref": "#"}, {"$ref": "#"}]});
+        assert_eq!(check(&schema, &json!({})), Ok(()));
+    }
+}

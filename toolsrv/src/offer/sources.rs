@@ -1,0 +1,107 @@
+//! The folders that tools and skills come from, and reading the files in them.
+
+use std::env;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{self, Path, PathBuf};
+use std::sync::{LazyLock, Mutex};
+
+use base::{lock, places, text};
+use nix::libc;
+
+/// On a remote host, the copy of the owner's `tools`, `skills` and `sandbox.yaml`.
+static COPY: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+/// The programs that a tool must be able to run.
+pub static PROGRAMS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    ["ollie-tool", "ollie-9p", "o"].into_iter().filter_map(places::program).collect()
+});
+
+pub static PROGRAM_FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    without_repeats(PROGRAMS.iter().filter_map(|program| program.parent().map(Path::to_owned)))
+});
+
+pub fn use_copy(folder: PathBuf) {
+    *lock(&COPY) = Some(folder);
+}
+
+pub fn has_copy() -> bool {
+    lock(&COPY).is_some()
+}
+
+/// The tools folders that exist, the one that wins first.
+pub fn tool_folders() -> Vec<PathBuf> {
+    folders("OLLIE_TOOLS_PATH", "tools")
+}
+
+pub fn skill_folders() -> Vec<PathBuf> {
+    folders("OLLIE_SKILLS_PATH", "skills")
+}
+
+fn folders(variable: &str, name: &str) -> Vec<PathBuf> {
+    let copied = lock(&COPY).as_ref().map(|copy| copy.join(name));
+    let listed = places::variable(variable).unwrap_or_default();
+    let listed =
+        listed.split(':').filter_map(|entry| path::absolute(places::expand_home(entry)).ok());
+    let all = copied.into_iter().chain(listed).chain([places::config().join(name)]);
+    without_repeats(all.filter(|folder| folder.is_dir()))
+}
+
+/// A tool's `PATH`: the tools folders, those of our programs, then `inherited`.
+pub fn search_path(tool_folders: &[PathBuf], inherited: Option<&std::ffi::OsStr>) -> Vec<PathBuf> {
+    let inherited = inherited.filter(|path| !path.is_empty());
+    let inherited = env::split_paths(inherited.unwrap_or("/usr/local/bin:/usr/bin:/bin".as_ref()));
+    without_repeats(tool_folders.iter().chain(&*PROGRAM_FOLDERS).cloned().chain(inherited))
+}
+
+pub fn find_program(search_path: &[PathBuf], name: &str) -> Option<PathBuf> {
+    let folders = search_path.iter().filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join(name)).find(|path| places::is_executable(path))
+}
+
+fn without_repeats(folders: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut kept = Vec::new();
+    for folder in folders {
+        if !kept.contains(&folder) {
+            kept.push(folder);
+        }
+    }
+    kept
+}
+
+/// The names in `folder`, sorted, without the dot-files that editors and macOS leave about.
+pub fn names(folder: &Path) -> io::Result<Vec<String>> {
+    let entries = fs::read_dir(folder)?.flatten();
+    let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
+    let mut names: Vec<String> = names.filter(|name| !name.starts_with('.')).collect();
+    names.sort();
+    Ok(names)
+}
+
+/// Opens a regular file. Anything else is refused, since a FIFO would hold its reader for ever.
+pub fn open(path: &Path) -> io::Result<File> {
+    let regular = |kind: fs::Metadata| {
+        kind.is_file().then_some(()).ok_or_else(|| io::Error::other("not a regular file"))
+    };
+    regular(path.metadata()?)?;
+    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+    let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
+    regular(file.metadata()?).map(|()| file)
+}
+
+/// The text of `file`, cut with a note if it is longer than `limit` bytes.
+pub fn read(file: File, limit: usize) -> io::Result<String> {
+    let mut bytes = Vec::with_capacity(4096);
+    file.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() <= limit {
+        return Ok(text::decode(&bytes));
+    }
+    // Half a character at the end would have the whole file read as Latin-1.
+    if let Err(error) = std::str::from_utf8(&bytes)
+        && error.error_len().is_none()
+    {
+        bytes.truncate(error.valid_up_to());
+    }
+    Ok(format!("{}\n[cut: the file goes on]\n", text::decode(&bytes)))
+}

@@ -1,0 +1,67 @@
+//! `toolsrv attach`: joins a link to the session's toolsrv, which so outlives any one link.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
+
+use base::places;
+
+use crate::error::{Doing, Error, Result};
+use crate::private;
+use crate::protocol::{GONE, Greeting, READY};
+use crate::server::LINK_SOCKET;
+
+/// Says that the shell is gone, so that the greeting and its secret can be sent.
+pub const WAITING: &str = "ollie-attach";
+
+pub fn run() -> Result<()> {
+    // The standard library's own would buffer.
+    let input = File::from(io::stdin().as_fd().try_clone_to_owned().doing("use standard input")?);
+    let output =
+        File::from(io::stdout().as_fd().try_clone_to_owned().doing("use standard output")?);
+    say(&output, &format!("\n{WAITING}"))?;
+    let greeting = Greeting::receive(&input).map_err(Error::refused)?;
+    let toolsrv = match UnixStream::connect(private::path_for(greeting.name)?.join(LINK_SOCKET)) {
+        Ok(running) => say(&output, READY).map(|()| running)?,
+        Err(_) if greeting.is_redial => return say(&output, GONE),
+        Err(_) => start(&greeting).doing("start toolsrv")?,
+    };
+    let upward = toolsrv.try_clone().doing("share a socket")?;
+    crate::spawn("input", move || {
+        carry(&input, &upward);
+        let _ = upward.shutdown(Shutdown::Both);
+    })?;
+    carry(&toolsrv, &output);
+    Ok(())
+}
+
+/// The new toolsrv answers the greeting itself.
+fn start(greeting: &Greeting) -> io::Result<UnixStream> {
+    let (mut ours, theirs) = UnixStream::pair()?;
+    let mut command = Command::new(places::program("toolsrv").ok_or(io::ErrorKind::NotFound)?);
+    // It must hold none of the link's streams, or ssh would wait for it. A bare chroot has no
+    // /dev/null, so it gets pipes that nobody reads.
+    command
+        .arg("listen")
+        .stdin(OwnedFd::from(theirs))
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    command.current_dir("/").spawn()?;
+    ours.write_all(format!("{}\n", greeting.line()).as_bytes())?;
+    Ok(ours)
+}
+
+fn say(mut output: &File, line: &str) -> Result<()> {
+    output.write_all(format!("{line}\n").as_bytes()).doing("answer")
+}
+
+/// Not `io::copy`, whose `splice` can hold a pipe's lock while it waits for the socket.
+fn carry(mut from: impl Read, mut to: impl Write) {
+    let mut buffer = vec![0; 64 << 10];
+    while let Ok(count @ 1..) = from.read(&mut buffer)
+        && to.write_all(&buffer[..count]).is_ok()
+    {}
+}

@@ -1,0 +1,105 @@
+//! On a remote host: the copies of programs and settings in `~/.cache/ollie/remote`.
+//!
+//! A copy is made as a draft and renamed when whole. It is never changed after that, so any
+//! number of sessions can share it.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use base::{files, places};
+
+use super::settings::{POLICY, Piece, Step};
+use crate::error::{Doing, Result};
+use crate::offer::sources;
+use crate::private::remove_tree;
+use crate::sandbox;
+
+/// Not `$XDG_CACHE_HOME`: below the home folder, tar alone can make the way to it.
+pub const BELOW_HOME: &str = ".cache/ollie/remote";
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const DAYS_KEPT_UNUSED: u32 = 30;
+
+pub fn take_step(step: Step) -> Result<bool> {
+    let named = |kind: &str, number: u64| folder().join(format!("{kind}-{number:016x}"));
+    match step {
+        Step::Use { stamp } => Ok(use_settings(named("settings", stamp))),
+        Step::Add { draft, pieces } => {
+            let draft = named("draft", draft);
+            let added = files::make_private_folder(&draft)
+                .and_then(|()| pieces.iter().try_for_each(|piece| add(&draft, piece)));
+            added
+                .inspect_err(|_| remove_tree(&draft))
+                .doing(format_args!("write {}", draft.display()))?;
+            Ok(false)
+        }
+        Step::Finish { draft, stamp } => {
+            put_in_place(&named("draft", draft), &named("settings", stamp))?;
+            Ok(use_settings(named("settings", stamp)))
+        }
+    }
+}
+
+/// Also removes the copies that nobody has used for a month, and drafts that were never finished.
+pub fn put_in_place(draft: &Path, place: &Path) -> Result<()> {
+    // A copy that a power cut left with empty files would be trusted for ever.
+    let _ = File::open(draft).map(nix::unistd::syncfs);
+    match fs::rename(draft, place) {
+        // Another session was quicker.
+        Err(_) if place.is_dir() => remove_tree(draft),
+        renamed => renamed.doing(format_args!("make {}", place.display()))?,
+    }
+    note_use(place);
+    for entry in fs::read_dir(folder()).into_iter().flatten().flatten() {
+        let is_draft = entry.file_name().as_encoded_bytes().starts_with(b"draft-");
+        if time_unused(&entry.path()) > DAY * if is_draft { 1 } else { DAYS_KEPT_UNUSED } {
+            remove_tree(&entry.path());
+        }
+    }
+    Ok(())
+}
+
+/// The folder of copies, if this host has one that is not in the cache that the sandbox guards.
+pub fn unguarded_folder() -> Option<PathBuf> {
+    sources::has_copy().then(folder).filter(|folder| !folder.starts_with(places::cache()))
+}
+
+fn folder() -> PathBuf {
+    places::home().join(BELOW_HOME)
+}
+
+fn use_settings(copy: PathBuf) -> bool {
+    if !copy.is_dir() {
+        return false;
+    }
+    let programs =
+        sources::PROGRAM_FOLDERS.iter().filter(|programs| programs.starts_with(folder()));
+    programs.chain([&copy]).for_each(|used| note_use(used));
+    sandbox::use_policy_file(copy.join(POLICY));
+    sources::use_copy(copy);
+    true
+}
+
+fn add(draft: &Path, piece: &Piece) -> io::Result<()> {
+    if !Path::new(&piece.path).components().all(|part| matches!(part, Component::Normal(_))) {
+        return Err(io::ErrorKind::InvalidFilename.into());
+    }
+    let path = draft.join(&piece.path);
+    path.parent().map_or(Ok(()), files::make_private_folder)?;
+    let mode = if piece.is_executable { 0o700 } else { 0o600 };
+    File::options().create(true).append(true).mode(mode).open(path)?.write_all(&piece.bytes.0)
+}
+
+/// At most once a day, to spare flash memory.
+fn note_use(copy: &Path) {
+    if time_unused(copy) > DAY {
+        let _ = File::open(copy).and_then(|folder| folder.set_modified(SystemTime::now()));
+    }
+}
+
+fn time_unused(copy: &Path) -> Duration {
+    let modified = copy.metadata().and_then(|details| details.modified()).ok();
+    modified.and_then(|modified| modified.elapsed().ok()).unwrap_or_default()
+}

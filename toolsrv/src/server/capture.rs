@@ -1,0 +1,207 @@
+//! Keeping what a tool prints, in bounded memory and bounded disk however much that is.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use base::{files, lock, secret, text};
+
+const LARGEST_SPILL: u64 = 16 << 20;
+const ALL_SPILLS: u64 = 64 << 20;
+const MOST_SPILLS: usize = 256;
+
+/// One stream. It is held whole while it is short, and then as a head, a tail and a file.
+pub struct Capture<'a> {
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    total: u64,
+    limit: usize,
+    /// How much is held whole if it looks like JSON.
+    json_limit: usize,
+    folder: &'a Path,
+    spills: &'a Spills,
+    spill: Option<io::Result<Spill>>,
+}
+
+struct Spill {
+    path: PathBuf,
+    file: File,
+    size: u64,
+    is_full: bool,
+}
+
+/// A session's files of long output with their sizes, oldest first.
+#[derive(Default)]
+pub struct Spills(Mutex<VecDeque<(PathBuf, u64)>>);
+
+impl<'a> Capture<'a> {
+    pub fn new(limit: usize, folder: &'a Path, spills: &'a Spills) -> Self {
+        let (head, tail) = (Vec::new(), VecDeque::new());
+        Self { head, tail, total: 0, limit, json_limit: limit, folder, spills, spill: None }
+    }
+
+    pub fn hold_json(&mut self, limit: usize) {
+        self.json_limit = limit.max(self.limit);
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.total += bytes.len() as u64;
+        if self.spill.is_some() {
+            return self.push_past_head(bytes);
+        }
+        self.head.extend_from_slice(bytes);
+        let is_json = self.head.trim_ascii_start().starts_with(b"{");
+        if self.head.len() > if is_json { self.json_limit } else { self.limit } {
+            self.overflow();
+        }
+    }
+
+    pub fn replace(&mut self, text: &str) {
+        *self = Self::new(self.limit, self.folder, self.spills);
+        self.push(text.as_bytes());
+    }
+
+    pub fn whole(&self) -> Option<&[u8]> {
+        self.spill.is_none().then_some(&self.head)
+    }
+
+    pub fn length(&self) -> usize {
+        usize::try_from(self.total).unwrap_or(usize::MAX)
+    }
+
+    /// What is in memory, to look for a word in.
+    pub fn glimpse(&self) -> String {
+        let bytes: Vec<u8> = self.head.iter().take(self.limit).chain(&self.tail).copied().collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// The text in at most `room` bytes: all of it, or its two ends around a note.
+    pub fn render(mut self, room: usize) -> String {
+        if let Some(whole) = self.whole().map(String::from_utf8_lossy) {
+            if whole.len() <= room {
+                return whole.into_owned();
+            }
+            self.overflow();
+        }
+        let rest = match &self.spill {
+            Some(Ok(Spill { path, is_full: false, .. })) => format!("all in {}", path.display()),
+            Some(Ok(Spill { path, size, .. })) => format!("the first {size} in {}", path.display()),
+            Some(Err(error)) => format!("which could not be saved: {error}"),
+            None => String::new(),
+        };
+        let note = format!("\n[cut here: the output has {} bytes, {rest} ]\n", self.total);
+        let half = room.saturating_sub(note.len()) / 2;
+        let tail = String::from_utf8_lossy(self.tail.make_contiguous()).into_owned();
+        let text = [
+            text::head(&String::from_utf8_lossy(&self.head), half),
+            &note,
+            text::tail(&tail, half),
+        ]
+        .concat();
+        if let Some(Ok(spill)) = self.spill.take() {
+            self.spills.keep(spill);
+        }
+        text
+    }
+
+    fn overflow(&mut self) {
+        self.spill = Some(Spill::create(self.folder));
+        let all = std::mem::take(&mut self.head);
+        self.push_past_head(&all);
+        self.head = all[..all.len().min(self.limit)].to_vec();
+    }
+
+    fn push_past_head(&mut self, bytes: &[u8]) {
+        self.tail.extend(&bytes[bytes.len().saturating_sub(self.limit)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(self.limit));
+        if let Some(Ok(spill)) = &mut self.spill {
+            spill.append(bytes);
+        }
+    }
+}
+
+/// A file that no result names is of no use.
+impl Drop for Capture<'_> {
+    fn drop(&mut self) {
+        if let Some(Ok(spill)) = &self.spill {
+            let _ = fs::remove_file(&spill.path);
+        }
+    }
+}
+
+impl Spill {
+    /// The tool can write in `folder`. A new file of an unforeseeable name is never its link.
+    fn create(folder: &Path) -> io::Result<Self> {
+        let path = folder.join(format!("output-{}", &secret::random()?[..8]));
+        let file = files::private().write(true).create_new(true).open(&path)?;
+        Ok(Self { path, file, size: 0, is_full: false })
+    }
+
+    fn append(&mut self, bytes: &[u8]) {
+        if self.is_full {
+            return;
+        }
+        let fitting = &bytes[..bytes.len().min((LARGEST_SPILL - self.size) as usize)];
+        let is_written = self.file.write_all(fitting).is_ok();
+        self.size += if is_written { fitting.len() as u64 } else { 0 };
+        self.is_full = !is_written || fitting.len() < bytes.len();
+    }
+}
+
+impl Spills {
+    fn keep(&self, spill: Spill) {
+        let mut kept = lock(&self.0);
+        kept.push_back((spill.path, spill.size));
+        while (kept.len() > MOST_SPILLS
+            || kept.iter().map(|(_, size)| size).sum::<u64>() > ALL_SPILLS)
+            && let Some((oldest, _)) = kept.pop_front()
+        {
+            let _ = fs::remove_file(oldest);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: prop::test_runner::RngSeed::Fixed(5), ..Default::default() })]
+
+        #[test]
+        fn text_is_whole_or_cut_between_characters_with_all_of_it_on_disk(
+            text in "[aé€😀\n]{0,900}",
+            piece in 1usize..700,
+            room in 400usize..1000,
+        ) {
+            let (folder, spills) = (tempfile::tempdir().unwrap(), Spills::default());
+            let mut capture = Capture::new(1000, folder.path(), &spills);
+            text.as_bytes().chunks(piece).for_each(|bytes| capture.push(bytes));
+            let shown = capture.render(room);
+            if text.len() <= room {
+                prop_assert_eq!(shown, text);
+            } else {
+                let (head, rest) = shown.split_once("\n[cut here").unwrap();
+                let (note, tail) = rest.split_once(" ]\n").unwrap();
+                prop_assert!(shown.len() <= room && head.len() > 100 && tail.len() > 100);
+                prop_assert!(text.starts_with(head) && text.ends_with(tail));
+                prop_assert_eq!(fs::read_to_string(note.split_once(" in ").unwrap().1).unwrap(), text);
+            }
+        }
+    }
+
+    #[test]
+    fn the_oldest_files_make_room_for_new_ones() {
+        let (folder, spills) = (tempfile::tempdir().unwrap(), Spills::default());
+        for _ in 0..MOST_SPILLS + 3 {
+            let mut capture = Capture::new(1, folder.path(), &spills);
+            capture.push(b"long");
+            capture.render(1);
+        }
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), MOST_SPILLS);
+    }
+}

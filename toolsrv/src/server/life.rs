@@ -1,0 +1,208 @@
+//! toolsrv from start to end. Its main thread accepts connections, reaps, and decides to leave.
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use base::{lock, secret};
+use nix::libc;
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use nix::sys::signalfd::SignalFd;
+use nix::sys::socket::{getsockopt, sockopt};
+use p9::server::{Auth, Claim};
+use p9::tree::Node;
+
+use super::{SESSION_SOCKET, Server, tree};
+use crate::error::{Doing, Error, Result};
+use crate::private::Private;
+use crate::process::{self, reaper};
+use crate::protocol::{Event, Greeting, READY};
+use crate::wait::readable;
+
+/// Where a redial arrives, in the private folder.
+pub const LINK_SOCKET: &str = "link";
+const WAIT_FOR_FIRST_CLIENT: Duration = Duration::from_secs(60);
+const MOST_STRANGERS: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// Standard input is the only connection, so its closing means that the daemon is gone.
+    Once,
+    /// It may be only the link that has dropped.
+    Redial,
+}
+
+struct Life {
+    server: Server,
+    reach: Reach,
+    clients: Mutex<Clients>,
+    /// Has the main thread look again.
+    wake: EventFd,
+}
+
+struct Clients {
+    /// The last to prove the secret.
+    daemon: Option<Arc<p9::Stream>>,
+    /// Those yet to prove it, oldest first.
+    strangers: Vec<Arc<p9::Stream>>,
+    leave_at: Option<Instant>,
+}
+
+pub fn run(reach: Reach) -> Result<()> {
+    // SAFETY: nothing has been opened yet, so these can only be what our parent let slip.
+    unsafe { process::close_from(3) };
+    // Ctrl-C at the daemon's terminal is the daemon's to act on.
+    let _ = nix::unistd::setsid();
+    let signals = reaper::take_charge().doing("take charge of signals")?;
+    let first = io::stdin().as_fd().try_clone_to_owned().doing("use standard input")?;
+    let mut first = UnixStream::from(first);
+    first.local_addr().doing("serve on standard input")?;
+
+    let started = Life::begin(&first, reach);
+    let answer = started.as_ref().map_or_else(Error::to_string, |_| READY.into());
+    let answered = first.write_all(format!("{answer}\n").as_bytes()).doing("answer the greeting");
+    let (life, tools, redials) = started?;
+    let lived = answered
+        .and_then(|()| life.admit(first))
+        .map(|()| life.live(&signals, &tools, redials.as_ref()));
+    life.leave(&signals);
+    lived
+}
+
+impl Life {
+    fn begin(
+        first: &UnixStream,
+        reach: Reach,
+    ) -> Result<(&'static Self, UnixListener, Option<UnixListener>)> {
+        first.set_read_timeout(Some(WAIT_FOR_FIRST_CLIENT)).doing("set a time-out")?;
+        let greeting = Greeting::receive(first).map_err(Error::refused)?;
+        first.set_read_timeout(None).doing("set a time-out")?;
+        let flags = EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK;
+        let wake = EventFd::from_flags(flags).doing("make an eventfd")?;
+        let private = Private::make(greeting.name)?;
+        let tools = listen(&private.path.join(SESSION_SOCKET))?;
+        let redials = (reach == Reach::Redial).then(|| listen(&private.path.join(LINK_SOCKET)));
+        let server = Server {
+            greeting,
+            private,
+            jobs: Default::default(),
+            events: Default::default(),
+            writers: Default::default(),
+            spills: Default::default(),
+            relay: Default::default(),
+            leaving: Default::default(),
+        };
+        let leave_at = Some(Instant::now() + WAIT_FOR_FIRST_CLIENT);
+        let clients = Mutex::new(Clients { daemon: None, strangers: Vec::new(), leave_at });
+        Ok((
+            Box::leak(Box::new(Self { server, reach, clients, wake })),
+            tools,
+            redials.transpose()?,
+        ))
+    }
+
+    /// Returns when it is time to leave.
+    fn live(
+        &'static self,
+        signals: &SignalFd,
+        tools: &UnixListener,
+        redials: Option<&UnixListener>,
+    ) {
+        let _wake = self.server.leaving.on_cancel(|| _ = self.wake.write(1));
+        while !self.server.leaving.is_cancelled() {
+            let leave_at = lock(&self.clients).leave_at;
+            if leave_at.is_some_and(|deadline| deadline <= Instant::now()) {
+                return;
+            }
+            let sources: [Option<BorrowedFd<'_>>; 4] = [
+                Some(signals.as_fd()),
+                Some(self.wake.as_fd()),
+                Some(tools.as_fd()),
+                redials.map(AsFd::as_fd),
+            ];
+            let [is_signalled, is_woken, has_tool, has_redial] = readable(sources, leave_at);
+            if is_signalled && !take_signal(signals) {
+                return;
+            }
+            if is_woken {
+                let _ = self.wake.read();
+            }
+            if has_tool
+                && let Some(number) = accept(tools).and_then(|tool| self.server.relay.add(tool))
+            {
+                self.server.tell(Event::Dialled(number));
+            }
+            if has_redial && let Some(stream) = redials.and_then(accept) {
+                let _ = self.admit(stream);
+            }
+        }
+    }
+
+    fn leave(&self, signals: &SignalFd) {
+        self.server.leaving.cancel();
+        let deadline = Instant::now() + process::PATIENCE;
+        while reaper::reap() && readable([Some(signals.as_fd())], Some(deadline)) == [true] {
+            let _ = signals.read_signal();
+        }
+        self.server.private.remove();
+    }
+
+    /// Serves a connection on threads of its own.
+    fn admit(&'static self, stream: UnixStream) -> Result<()> {
+        let stream = Arc::new(p9::Stream::from(stream));
+        let mut clients = lock(&self.clients);
+        if clients.strangers.len() == MOST_STRANGERS {
+            clients.strangers.remove(0).shut_down();
+        }
+        clients.strangers.push(Arc::clone(&stream));
+        crate::spawn("client", move || {
+            p9::server::serve(&stream, Auth::Proof, &|claim| self.attach(&stream, claim));
+            self.part_with(&stream);
+        })
+    }
+
+    fn attach(&'static self, stream: &Arc<p9::Stream>, claim: &Claim<'_>) -> p9::Result<Node> {
+        if !secret::matches(&self.server.greeting.secret, claim.proof) {
+            return Err(p9::Error::Denied);
+        }
+        let mut clients = lock(&self.clients);
+        clients.strangers.retain(|stranger| !Arc::ptr_eq(stranger, stream));
+        clients.leave_at = None;
+        // A redial proves the old link dead, though this end may not have heard of that.
+        let old = clients.daemon.replace(Arc::clone(stream));
+        old.filter(|old| !Arc::ptr_eq(old, stream)).inspect(|old| old.shut_down());
+        Ok(Node::root(&tree::ROOT, &self.server))
+    }
+
+    fn part_with(&self, stream: &Arc<p9::Stream>) {
+        let mut clients = lock(&self.clients);
+        clients.strangers.retain(|stranger| !Arc::ptr_eq(stranger, stream));
+        if self.reach == Reach::Once {
+            self.server.leaving.cancel();
+        } else if clients.daemon.take_if(|daemon| Arc::ptr_eq(daemon, stream)).is_some() {
+            clients.leave_at = Instant::now().checked_add(self.server.greeting.patience);
+            let _ = self.wake.write(1);
+        }
+    }
+}
+
+/// Tells whether to go on.
+fn take_signal(signals: &SignalFd) -> bool {
+    let taken = signals.read_signal().ok().flatten();
+    reaper::reap();
+    taken.is_none_or(|signal| signal.ssi_signo == libc::SIGCHLD as u32)
+}
+
+fn listen(path: &Path) -> Result<UnixListener> {
+    let listener = UnixListener::bind(path).doing(format_args!("listen on {}", path.display()))?;
+    listener.set_nonblocking(true).doing("listen").map(|()| listener)
+}
+
+fn accept(listener: &UnixListener) -> Option<UnixStream> {
+    let (stream, _) = listener.accept().ok()?;
+    let peer = getsockopt(&stream, sockopt::PeerCredentials).ok()?;
+    (peer.uid() == nix::unistd::geteuid().as_raw()).then_some(stream)
+}
