@@ -41,7 +41,7 @@ pub fn run(Arguments { place, new_name }: Arguments) -> Result<String> {
         edits = ask(&query)?;
     }
     let plans: Vec<Plan> =
-        edits.iter().map(|(path, edits)| plan(path, edits)).collect::<Result<_>>()?;
+        edits.iter().map(|(path, edits)| plan(path, edits, &query)).collect::<Result<_>>()?;
     if plans.is_empty() {
         return Err(Error::Refused("there is nothing to rename at that place".into()));
     }
@@ -98,7 +98,7 @@ fn ask(query: &Query) -> Result<BTreeMap<PathBuf, Vec<Value>>> {
     Ok(files)
 }
 
-fn plan(path: &Path, edits: &[Value]) -> Result<Plan> {
+fn plan(path: &Path, edits: &[Value], query: &Query) -> Result<Plan> {
     let old = Document::open(path)?;
     let index = Index::new(old.text());
     let change = |edit| -> Option<Change<'_>> {
@@ -108,7 +108,7 @@ fn plan(path: &Path, edits: &[Value]) -> Result<Plan> {
     };
     let unusable = || {
         Error::Server(format!(
-            "its edits of {} do not fit together; nothing was changed",
+            "its edits of {} do not fit the file; nothing was changed",
             file::shown(path)
         ))
     };
@@ -118,8 +118,16 @@ fn plan(path: &Path, edits: &[Value]) -> Result<Plan> {
     if changes.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {
         return Err(unusable());
     }
+    // A stale index, or another way of counting lines, would have us overwrite the wrong text.
+    let (text, name) = (old.text(), query.name.as_deref().unwrap_or_default());
+    let misses = |(range, new): &Change<'_>| {
+        query.params["newName"] == *new && !text[range.clone()].contains(name)
+    };
+    if changes.iter().any(misses) {
+        return Err(unusable());
+    }
     let new = old.changed(&changes)?;
-    let diff = diff::unified(path, old.text(), &document::apply(old.text(), &changes));
+    let diff = diff::unified(path, text, &document::apply(text, &changes));
     Ok(Plan { path: path.into(), old, new, diff, places: changes.len() })
 }
 

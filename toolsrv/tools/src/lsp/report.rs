@@ -21,7 +21,7 @@ pub fn locations(result: &Value) -> Vec<String> {
     let mut files = Files::default();
     let mut spots: Vec<Spot> =
         each(result).iter().filter_map(|found| files.location(found)).collect();
-    spots.sort();
+    spots.sort_unstable();
     spots.dedup();
     spots.iter().map(|spot| format!("{spot}: {}", spot.text)).collect()
 }
@@ -62,7 +62,7 @@ pub fn symbols(result: &Value, path: &Path) -> Vec<String> {
     let in_reverse = |symbols, depth| {
         let mut symbols: Vec<(&Value, usize)> =
             each(symbols).iter().map(|symbol| (symbol, depth)).collect();
-        symbols.sort_by_key(|(symbol, _)| symbol["range"]["start"]["line"].as_u64());
+        symbols.sort_unstable_by_key(|(symbol, _)| symbol["range"]["start"]["line"].as_u64());
         symbols.into_iter().rev()
     };
     let mut waiting: Vec<(&Value, usize)> = in_reverse(result, 0).collect();
@@ -89,7 +89,7 @@ pub fn diagnostics(result: &Value, path: &Path) -> Vec<String> {
     let mut files = Files::default();
     let spot = |diagnostic| Some((files.spot(path, Value::get(diagnostic, "range")?)?, diagnostic));
     let mut found: Vec<(Spot, &Value)> = each(result).iter().filter_map(spot).collect();
-    found.sort_by_key(|(spot, diagnostic)| {
+    found.sort_unstable_by_key(|(spot, diagnostic)| {
         (diagnostic["severity"].as_u64(), spot.line, spot.column)
     });
     let lines = found.iter().map(|(spot, diagnostic)| {

@@ -1,7 +1,7 @@
 //! Keeps a server's picture of a project true. An editor tells its server of every change; our
 //! files are changed behind our back, so each query starts by finding out what happened.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -29,8 +29,8 @@ pub struct Workspace {
     connection: Connection,
     /// Whether the server takes requests for diagnostics.
     can_be_asked: bool,
-    stamps: BTreeMap<PathBuf, Stamp>,
-    open: BTreeMap<PathBuf, Opened>,
+    stamps: HashMap<PathBuf, Stamp>,
+    open: HashMap<PathBuf, Opened>,
     last_version: u64,
     last_change: Instant,
 }
@@ -51,7 +51,7 @@ impl Workspace {
         let can_be_asked = !greeting["capabilities"]["diagnosticProvider"].is_null();
         connection.notify("initialized", json!({}));
         connection.notify("workspace/didChangeConfiguration", json!({"settings": {}}));
-        let (server, root, open) = (server.clone(), root.into(), BTreeMap::new());
+        let (server, root, open) = (server.clone(), root.into(), HashMap::new());
         Ok(Self {
             server,
             root,
@@ -141,12 +141,9 @@ impl Workspace {
     /// Tells the server which files were made, changed or removed since the last query.
     fn report_changes(&mut self) -> Vec<PathBuf> {
         let old = std::mem::replace(&mut self.stamps, stamps(&self.server, &self.root));
-        let paths: BTreeSet<&PathBuf> = old.keys().chain(self.stamps.keys()).collect();
-        let changed: Vec<PathBuf> = paths
-            .into_iter()
-            .filter(|path| old.get(*path) != self.stamps.get(*path))
-            .cloned()
-            .collect();
+        let paths = old.keys().chain(self.stamps.keys().filter(|path| !old.contains_key(*path)));
+        let changed: Vec<PathBuf> =
+            paths.filter(|path| old.get(*path) != self.stamps.get(*path)).cloned().collect();
         let event = |path: &PathBuf| {
             let (created, modified, deleted) = (1, 2, 3);
             let kind = match (old.contains_key(path), self.stamps.contains_key(path)) {
@@ -165,14 +162,14 @@ impl Workspace {
     }
 
     /// The files in which the query's name stands as a word, the nearest first.
-    fn holding(&self, query: &Query) -> BTreeSet<PathBuf> {
-        let Some(name) = &query.name else { return BTreeSet::new() };
+    fn holding(&self, query: &Query) -> Vec<PathBuf> {
+        let Some(name) = &query.name else { return Vec::new() };
         let mut paths: Vec<&PathBuf> =
             self.stamps.keys().filter(|path| self.server.language(path).is_some()).collect();
         let shared = |path: &Path| {
             path.iter().zip(&query.path).take_while(|(left, right)| left == right).count()
         };
-        paths.sort_by_key(|path| std::cmp::Reverse(shared(path)));
+        paths.sort_unstable_by_key(|path| (std::cmp::Reverse(shared(path)), *path));
         let paths = paths
             .into_iter()
             .filter(|path| Document::open(path).is_ok_and(|file| has_word(file.text(), name)));
@@ -231,7 +228,7 @@ impl Workspace {
     }
 }
 
-fn stamps(server: &Server, root: &Path) -> BTreeMap<PathBuf, Stamp> {
+fn stamps(server: &Server, root: &Path) -> HashMap<PathBuf, Stamp> {
     server.files(root).filter_map(|path| stamp(&path).map(|stamp| (path, stamp))).collect()
 }
 

@@ -1,0 +1,71 @@
+//! The bundled tools: `ollie-tool` alone, and as an agent calls it inside the sandbox.
+#![allow(clippy::unwrap_used)]
+
+mod agents;
+mod edit;
+mod lsp;
+mod lsp_faults;
+mod read;
+mod save;
+mod search;
+mod shell;
+
+use serde_json::{Value, json};
+use support::provider::{Provider, Reply};
+use support::{Agent, Output, World};
+
+fn run(world: &World, tool: &str, arguments: Value) -> Output {
+    world.run("ollie-tool", &[tool], arguments.to_string())
+}
+
+/// Runs a tool under the shell's `ulimit LIMIT`.
+fn run_limited(world: &World, limit: &str, tool: &str, arguments: Value) -> Output {
+    let script = format!("ulimit {limit} && exec ollie-tool {tool}");
+    world.run("/bin/sh", &["-c", &script], arguments.to_string())
+}
+
+#[track_caller]
+fn result(world: &World, tool: &str, arguments: Value) -> String {
+    run(world, tool, arguments).ok()
+}
+
+#[track_caller]
+fn refusal(world: &World, tool: &str, arguments: Value) -> String {
+    let output = run(world, tool, arguments);
+    assert_eq!((output.code, &*output.stdout), (Some(1), ""), "{output:?}");
+    output.stderr
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
+
+fn bytes(world: &World, path: &str) -> Vec<u8> {
+    std::fs::read(world.work().join(path)).unwrap()
+}
+
+fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect()
+}
+
+/// A model that makes the call that its prompt spells out, and replies with the result.
+fn puppet() -> Provider {
+    Provider::start(|request| {
+        if let [result] = &request.results()[..] {
+            return Reply::text(result);
+        }
+        let prompt = request.last_user();
+        match serde_json::from_str::<(String, Value)>(&prompt) {
+            Ok((tool, arguments)) => Reply::call(&tool, arguments),
+            Err(_) => Reply::text(format!("heard: {prompt}")),
+        }
+    })
+}
+
+/// The result that the [`puppet`] got, with the tool loaded first.
+#[track_caller]
+fn call(agent: &Agent, tool: &str, arguments: Value) -> String {
+    agent.ctl(&format!("tool_load {tool}")).unwrap();
+    agent.ask(&json!([tool, arguments]).to_string()).unwrap()
+}
