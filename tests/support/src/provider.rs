@@ -1,25 +1,26 @@
-//! A model provider on loopback that says what a test tells it to, and refuses what real ones do.
+//! A model provider on loopback that says what a test tells it to, in whichever wire format it is
+//! asked, and refuses what real ones refuse.
 
-mod chat;
 mod conversation;
+mod formats;
 mod http;
 mod reply;
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use base::{Cancel, Monitor, lock};
+use nix::sys::socket::{Backlog, listen};
 use serde_json::json;
 
+use crate::system::PATIENCE;
 pub use conversation::{Request, Turn};
 pub use crossbeam_channel as channel;
+pub use formats::frame;
 pub use reply::{Gate, Reply};
-
-/// How long a test waits for an event before it fails.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Stops listening when dropped.
 pub struct Provider {
@@ -27,8 +28,11 @@ pub struct Provider {
     server: Arc<Server>,
 }
 
+type Handler<T> = Arc<dyn Fn(&Request) -> T + Send + Sync>;
+
 struct Server {
-    answer: Box<dyn Fn(&Request) -> Reply + Send + Sync>,
+    answer: Handler<Reply>,
+    answer_other: Mutex<Handler<Option<Reply>>>,
     log: Monitor<Log>,
     stopped: Cancel,
 }
@@ -36,19 +40,23 @@ struct Server {
 #[derive(Default)]
 struct Log {
     requests: Vec<Request>,
+    others: Vec<Request>,
     count: usize,
     forgetful: bool,
     refusals: Vec<String>,
+    connections: usize,
+    hang_ups: usize,
 }
 
 impl Provider {
     pub fn start(answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
-        let address = listener.local_addr().expect("a bound address");
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
         // Hundreds of agents may dial at once, and a full backlog costs them a second each.
-        nix::sys::socket::listen(&listener, nix::sys::socket::Backlog::MAXCONN).expect("listen");
+        listen(&listener, Backlog::MAXCONN).unwrap();
         let server = Arc::new(Server {
-            answer: Box::new(answer),
+            answer: Arc::new(answer),
+            answer_other: Mutex::new(Arc::new(|_| None)),
             log: Monitor::default(),
             stopped: Cancel::new(),
         });
@@ -59,7 +67,11 @@ impl Provider {
                     break;
                 }
                 let server = accepting.clone();
-                thread::spawn(move || stream.set_nodelay(true).and_then(|()| server.serve(stream)));
+                thread::spawn(move || {
+                    server.log.with(|log| log.connections += 1);
+                    let _ = server.serve(&stream);
+                    server.log.update(|log| log.hang_ups += 1);
+                });
             }
         });
         Self { address, server }
@@ -72,17 +84,41 @@ impl Provider {
         Self::start(move |_| lock(&replies).next().unwrap_or_else(over))
     }
 
+    /// Answers requests that are not for a model's reply, such as for tokens or for the list of
+    /// models. `None` leaves the usual answer: a list of one model, `scripted`.
+    pub fn on_other(&self, answer: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static) {
+        *lock(&self.server.answer_other) = Arc::new(answer);
+    }
+
     pub fn url(&self) -> String {
         format!("http://{}/v1", self.address)
     }
 
-    /// The requests for a model's reply, without those for the list of models.
+    pub fn port(&self) -> u16 {
+        self.address.port()
+    }
+
+    /// The requests for a model's reply.
     pub fn requests(&self) -> Vec<Request> {
         self.server.log.with(|log| log.requests.clone())
     }
 
+    pub fn other_requests(&self) -> Vec<Request> {
+        self.server.log.with(|log| log.others.clone())
+    }
+
     pub fn wait_for_requests(&self, count: usize) {
         self.wait_for(&format!("{count} requests"), |log| log.count >= count);
+    }
+
+    /// Waits until that many connections have ended.
+    pub fn wait_for_hang_ups(&self, count: usize) {
+        self.wait_for(&format!("{count} hang-ups"), |log| log.hang_ups >= count);
+    }
+
+    /// How many there have been.
+    pub fn connections(&self) -> usize {
+        self.server.log.with(|log| log.connections)
     }
 
     /// Why it refused requests, as a real provider would have.
@@ -112,30 +148,35 @@ impl Drop for Provider {
 }
 
 impl Server {
-    fn serve(&self, stream: impl Read + Write) -> io::Result<()> {
-        let mut stream = BufReader::new(stream);
-        while let Some(mut request) = http::read_request(&mut stream)? {
-            let stream = stream.get_mut();
-            if request.method == "GET" {
-                let models = json!({"object": "list", "data": [{"id": "scripted"}]});
-                http::write_whole(stream, 200, &models.to_string())?;
-                continue;
-            }
-            let verdict = chat::read(&mut request).and_then(|()| request.check_pairs());
-            let number = self.log.update(|log| {
-                log.count += 1;
-                log.refusals.extend(verdict.clone().err());
-                if !log.forgetful {
-                    log.requests.push(request.clone());
+    fn serve(&self, stream: &TcpStream) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        let mut reader = BufReader::new(stream);
+        while let Some(mut request) = http::read_request(&mut reader)? {
+            let reply = match formats::of(&request) {
+                Some(format) => self.converse(format, &mut request),
+                None => {
+                    self.log
+                        .with(|log| log.others.extend((!log.forgetful).then(|| request.clone())));
+                    let answer = lock(&self.answer_other).clone();
+                    answer(&request).unwrap_or_else(|| formats::models(&request))
                 }
-                log.count
-            });
-            let reply = match verdict {
-                Ok(()) => (self.answer)(&request),
-                Err(reason) => Reply::error(400, json!({"error": {"message": reason}})),
             };
-            reply.send(stream, number, &self.stopped)?;
+            reply.send(stream, &request, &self.stopped)?;
         }
         Ok(())
+    }
+
+    fn converse(&self, format: &formats::Format, request: &mut Request) -> Reply {
+        let verdict = (format.read)(request).and_then(|()| request.check());
+        self.log.update(|log| {
+            log.count += 1;
+            request.number = log.count;
+            log.refusals.extend(verdict.clone().err());
+            log.requests.extend((!log.forgetful).then(|| request.clone()));
+        });
+        match verdict {
+            Ok(()) => (self.answer)(request),
+            Err(reason) => Reply::error(400, json!({"error": {"message": reason}})),
+        }
     }
 }

@@ -16,6 +16,9 @@ pub struct Request {
     pub received: Instant,
     /// The conversation, without the system prompt.
     pub turns: Vec<Turn>,
+    pub model: String,
+    /// Among the requests for a reply, from 1.
+    pub number: usize,
     pub(super) system: String,
     pub(super) tools: Vec<String>,
 }
@@ -24,6 +27,8 @@ pub struct Request {
 pub enum Turn {
     User(String),
     Assistant(String),
+    /// Reasoning that was sent back: its text, or else its signature.
+    Thought(String),
     Call {
         id: String,
         name: String,
@@ -68,8 +73,11 @@ impl Request {
         results
     }
 
-    /// Every provider wants each call answered once, before anything else is said.
-    pub(super) fn check_pairs(&self) -> Result<(), String> {
+    /// What every provider wants: plain names, and each call answered once before more is said.
+    pub(super) fn check(&self) -> Result<(), String> {
+        if let Some(name) = self.tools.iter().find(|name| !is_plain(name)) {
+            return Err(format!("the tool name {name} does not match ^[a-zA-Z0-9_-]{{1,64}}$"));
+        }
         let mut open: Vec<&str> = Vec::new();
         for turn in &self.turns {
             match turn {
@@ -100,4 +108,9 @@ pub fn string(value: &Value) -> String {
 /// The items of the array at `value`, or none.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn is_plain(name: &str) -> bool {
+    (1..=64).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }

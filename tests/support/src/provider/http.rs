@@ -1,6 +1,6 @@
 //! As much of an HTTP/1.1 server as the provider needs.
 
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead};
 use std::time::Instant;
 
 use super::Request;
@@ -26,6 +26,8 @@ pub fn read_request(stream: &mut impl BufRead) -> io::Result<Option<Request>> {
         turns: Vec::new(),
         system: String::new(),
         tools: Vec::new(),
+        model: String::new(),
+        number: 0,
     };
     request.size = request.header("content-length").and_then(|size| size.parse().ok()).unwrap_or(0);
     let mut body = vec![0; request.size];
@@ -35,16 +37,11 @@ pub fn read_request(stream: &mut impl BufRead) -> io::Result<Option<Request>> {
     Ok(Some(request))
 }
 
-pub fn write_whole(stream: &mut impl Write, status: u16, body: &str) -> io::Result<()> {
-    let length = body.len();
-    let head = format!("content-type: application/json\r\ncontent-length: {length}");
-    stream.write_all(format!("HTTP/1.1 {status} Scripted\r\n{head}\r\n\r\n{body}").as_bytes())
+pub fn head(status: u16, headers: &str) -> Vec<u8> {
+    format!("HTTP/1.1 {status} Scripted\r\ntransfer-encoding: chunked\r\n{headers}\r\n").into()
 }
 
-pub const STREAM_HEAD: &str =
-    "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
-
 /// An empty chunk ends the body.
-pub fn chunk(data: &str) -> String {
-    format!("{:x}\r\n{data}\r\n", data.len())
+pub fn chunk(data: &[u8]) -> Vec<u8> {
+    [format!("{:x}\r\n", data.len()).as_bytes(), data, b"\r\n"].concat()
 }

@@ -1,0 +1,13 @@
+//! The backends: against the scripted provider, recordings, and real TLS and proxy servers.
+#![allow(clippy::unwrap_used)]
+
+mod catalogue;
+mod errors;
+mod faults;
+mod formats;
+mod logins;
+mod recordings;
+mod rig;
+mod settings;
+mod streams;
+mod waiting;
