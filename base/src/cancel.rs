@@ -60,6 +60,17 @@ impl Cancel {
         actions.into_values().for_each(|action| action());
     }
 
+    /// Throws the switch when the result is dropped.
+    pub fn on_drop(&self) -> impl Send + use<> {
+        struct Thrower(Cancel);
+        impl Drop for Thrower {
+            fn drop(&mut self) {
+                self.0.cancel();
+            }
+        }
+        Thrower(self.clone())
+    }
+
     pub fn is_cancelled(&self) -> bool {
         lock(&self.0).cancelled
     }

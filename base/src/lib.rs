@@ -8,6 +8,7 @@ mod monitor;
 pub mod places;
 pub mod secret;
 pub mod text;
+pub mod time;
 
 pub use cancel::{Cancel, Cancelled, OnCancel};
 pub use monitor::{Monitor, lock};

@@ -64,6 +64,12 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
     spell_out(text, is_control)
 }
 
+/// A command's first word, and its argument.
+pub fn first_word(command: &str) -> (&str, &str) {
+    let (word, rest) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
+    (word, rest.trim())
+}
+
 /// The start of `text`, at most `bytes` long and cut between characters.
 pub fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
@@ -81,7 +87,7 @@ pub fn fingerprint(bytes: &[u8]) -> u64 {
 }
 
 /// Includes the marks that reorder text or break a line, which can disguise a command.
-fn is_control(character: char) -> bool {
+pub fn is_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

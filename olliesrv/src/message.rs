@@ -2,7 +2,7 @@
 //! with a default, but never renamed or given another meaning.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -61,4 +61,30 @@ pub struct Image {
     pub mime_type: String,
     /// In Base64.
     pub data: String,
+}
+
+impl Message {
+    /// As `ctl context` shows it, in the words that scripts know from chat completions. What is
+    /// only for a provider, signatures and image data, is left out.
+    pub fn shown(&self) -> Value {
+        match self {
+            Self::User(text) => json!({ "role": "user", "content": text }),
+            Self::Assistant(Answer { text, calls, reasoning }) => {
+                let mut shown = json!({ "role": "assistant", "content": text });
+                if !calls.is_empty() {
+                    shown["tool_calls"] = json!(calls);
+                }
+                if let Some(reasoning) =
+                    reasoning.as_ref().filter(|reasoning| !reasoning.text.is_empty())
+                {
+                    shown["reasoning"] = json!(reasoning.text);
+                }
+                shown
+            }
+            Self::Tool(ToolResult { call, name, text, images, failed }) => json!({
+                "role": "tool", "content": text, "tool_call_id": call, "name": name,
+                "failed": failed, "images": images.len(),
+            }),
+        }
+    }
 }

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex};
-use std::time::SystemTime;
 
-use base::{lock, places};
+use base::{lock, places, time};
 
 use super::{Attach, Auth, Claim};
 use crate::codec::{self, IO_HEADER_SIZE, NO_FID, Qid, Rmessage, Stat, Tmessage};
@@ -19,9 +18,7 @@ const CLIENT_BUFFER_SIZE: usize = 4096;
 static OWNER: LazyLock<String> = LazyLock::new(places::user_name);
 
 /// One time for every file: an editor on a mount would take a moving one for a change.
-static TIME: LazyLock<u32> = LazyLock::new(|| {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs() as u32)
-});
+static TIME: LazyLock<u32> = LazyLock::new(|| time::now() as u32);
 
 pub struct Fids<'a> {
     table: Mutex<BTreeMap<u32, Fid>>,

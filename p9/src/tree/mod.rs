@@ -87,7 +87,7 @@ pub struct Entry<S: Scope> {
     shape: Shape<S>,
     reader: Option<(S::Rule, Reader<S>)>,
     writer: Option<(S::Rule, Writer<S>)>,
-    admit: Option<fn(&S) -> Result<()>>,
+    admit: Option<Admit<S>>,
     version: Option<fn(&S) -> u32>,
     length: Option<fn(&S) -> u64>,
     remove: Option<(S::Rule, Remove<S>)>,
@@ -107,6 +107,7 @@ type Follow<S> = fn(&S) -> Result<Reply>;
 type Deliver<S> = fn(&S, &str, &Request<'_>) -> Result<()>;
 type Answer<S> = fn(&S, &str, &Request<'_>) -> Result<Reply>;
 type Sink<S> = fn(&S, &[u8], &Request<'_>) -> Result<()>;
+type Admit<S> = fn(&S, &str) -> Result<()>;
 type Remove<S> = fn(&S, &Request<'_>) -> Result<()>;
 type Rename<S> = fn(&S, &str) -> Result<()>;
 
@@ -194,9 +195,9 @@ impl<S: Scope> Entry<S> {
         Self { writer: Some((rule, Writer::Sink(take))), ..self }
     }
 
-    /// A check made at each write. Most clients never see the error of a delivery at close, so
-    /// what can be refused earlier should be.
-    pub const fn admit(self, check: fn(&S) -> Result<()>) -> Self {
+    /// A check of a message's first write. Most clients never see the error of a delivery at
+    /// close, so what can be refused earlier should be.
+    pub const fn admit(self, check: Admit<S>) -> Self {
         Self { admit: Some(check), ..self }
     }
 

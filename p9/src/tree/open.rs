@@ -85,6 +85,12 @@ impl<S: Scope> Open<S> {
         let mut draft = match std::mem::take(&mut *written) {
             Written::Draft(draft) => draft,
             Written::Nothing => {
+                if let Some(admit) = self.entry.admit {
+                    admit(
+                        &self.scope,
+                        data.utf8_chunks().next().map_or("", |chunk| chunk.valid()),
+                    )?;
+                }
                 Draft { bytes: Vec::new(), checked: 0, charge: request.account.charge(0)? }
             }
             Written::Spoiled(reason) => return Err(Error::Refused(reason)),
@@ -179,9 +185,7 @@ impl<S: Scope> Handle for Open<S> {
             return admitted.and_then(|()| take(&self.scope, data, request));
         }
         let acts_now = self.is_command() && self.access == Access::Write;
-        let collected = admitted
-            .and_then(|()| self.entry.admit.map_or(Ok(()), |admit| admit(&self.scope)))
-            .and_then(|()| self.collect(data, request));
+        let collected = admitted.and_then(|()| self.collect(data, request));
         if let Err(error) = collected {
             if acts_now && !is_cut {
                 // That was the command's end, so nothing of it is left to spoil the next.
@@ -205,7 +209,10 @@ impl<S: Scope> Handle for Open<S> {
     }
 
     fn close(&self, request: &Request<'_>) -> Result<()> {
-        self.deliver_unread(request)
+        // Most clients say nothing of a close that fails.
+        let note =
+            |error: &Error| log::warn!("a write to {} was refused: {error}", self.entry.name);
+        self.deliver_unread(request).inspect_err(note)
     }
 }
 

@@ -13,6 +13,9 @@ pub struct Reply {
     taken: usize,
     charge: Option<Charge>,
     source: Option<Source>,
+    /// The source will give one piece and no more, so it need not be asked for the end.
+    is_single: bool,
+    guard: Option<Box<dyn Send>>,
 }
 
 impl Reply {
@@ -26,14 +29,11 @@ impl Reply {
     }
 
     /// One text, asked for by the first read.
-    pub fn later(text: impl FnMut(&Request<'_>) -> Result<String> + Send + 'static) -> Self {
-        let mut unasked = Some(text);
-        Self::stream(move |request| {
-            let Some(text) = &mut unasked else { return Ok(Vec::new()) };
-            let text = text(request)?;
-            unasked = None;
-            Ok(text.into_bytes())
-        })
+    pub fn later(mut text: impl FnMut(&Request<'_>) -> Result<String> + Send + 'static) -> Self {
+        Self {
+            is_single: true,
+            ..Self::stream(move |request| text(request).map(String::into_bytes))
+        }
     }
 
     /// Pieces of any size, until an empty one.
@@ -41,9 +41,18 @@ impl Reply {
         Self { source: Some(Box::new(next)), ..Self::default() }
     }
 
+    /// Keeps `guard` until the reply has been given, has failed, or has lost its reader.
+    pub fn holding(self, guard: impl Send + 'static) -> Self {
+        Self { guard: Some(Box::new(guard)), ..self }
+    }
+
     /// Up to `count` bytes, as soon as there are any. Empty at the end.
     pub fn read(&mut self, count: usize, request: &Request<'_>) -> Result<Vec<u8>> {
         self.read_at_least(count.min(1), count, request)
+    }
+
+    pub fn read_to_end(&mut self, request: &Request<'_>) -> Result<Vec<u8>> {
+        self.read_at_least(usize::MAX, usize::MAX, request)
     }
 
     pub(super) fn read_at_least(
@@ -64,9 +73,10 @@ impl Reply {
             && let Some(source) = &mut self.source
         {
             let piece = source(request)?;
-            if piece.is_empty() {
-                self.source = None;
-            } else if self.ready.is_empty() {
+            if piece.is_empty() || self.is_single {
+                (self.source, self.guard) = (None, None);
+            }
+            if self.ready.is_empty() {
                 self.ready = piece;
             } else {
                 self.ready.extend(piece);

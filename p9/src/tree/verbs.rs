@@ -1,6 +1,6 @@
 //! The verbs of a `ctl` file, as a table.
 
-use base::text;
+use base::text::{self, first_word};
 
 use super::{Answer, Reply, Request, Scope};
 use crate::{Error, Result};
@@ -90,9 +90,4 @@ impl<S: Scope> Verbs<S> {
     fn names(&self) -> impl Iterator<Item = &'static str> {
         self.0.iter().map(Verb::name).chain(["help"])
     }
-}
-
-fn first_word(command: &str) -> (&str, &str) {
-    let (word, rest) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
-    (word, rest.trim())
 }

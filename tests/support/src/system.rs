@@ -36,7 +36,7 @@ pub fn optional(program: &str) -> Option<PathBuf> {
     if found.is_none() {
         // Not `eprintln!`, which the test harness hides when a test passes.
         let test = std::thread::current().name().unwrap_or_default().to_owned();
-        writeln!(std::io::stderr(), "skipped {test}: {program} is not on PATH").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped {test}: {program} is not on PATH");
     }
     found
 }

@@ -1,0 +1,141 @@
+//! Counting tokens and cost, and the budgets that they count against.
+
+use std::ops::AddAssign;
+use std::sync::{Arc, Mutex, Weak};
+
+use base::lock;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::Agent;
+use crate::backend::Usage;
+use crate::error::{Error, Result};
+use crate::settings::Settings;
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    pub turns: u64,
+    pub steps: u64,
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    /// In USD, of the requests whose price was known.
+    pub cost: f64,
+    pub has_unknown_cost: bool,
+    /// Some of the counts are ours, because a provider gave none.
+    pub is_estimated: bool,
+}
+
+/// What one turn has used, the turns that run on its behalf included.
+pub struct Meter {
+    agent: Weak<Agent>,
+    max_cost: Option<f64>,
+    max_total_tokens: Option<u64>,
+    spent: Mutex<Totals>,
+    parent: Option<Arc<Meter>>,
+}
+
+impl Meter {
+    pub fn new(agent: &Arc<Agent>, settings: &Settings, parent: Option<Arc<Self>>) -> Arc<Self> {
+        Arc::new(Self {
+            agent: Arc::downgrade(agent),
+            max_cost: settings.max_cost,
+            max_total_tokens: settings.max_total_tokens,
+            spent: Mutex::default(),
+            parent,
+        })
+    }
+
+    pub fn spent(&self) -> Totals {
+        *lock(&self.spent)
+    }
+
+    pub fn parent(&self) -> Option<Arc<Self>> {
+        self.parent.clone()
+    }
+
+    pub fn charge(self: &Arc<Self>, used: Totals) {
+        for (level, meter) in self.chain().enumerate() {
+            *lock(&meter.spent) += used;
+            if let Some(agent) = meter.agent.upgrade() {
+                agent.count(used, level == 0);
+            }
+        }
+    }
+
+    /// Fails once this budget, or one above it, has been reached.
+    pub fn check(self: &Arc<Self>) -> Result<()> {
+        self.chain().try_for_each(|meter| {
+            let Totals { input, output, cost, .. } = meter.spent();
+            let tokens = input.saturating_add(output);
+            let reason = match (meter.max_cost, meter.max_total_tokens) {
+                (Some(limit), _) if cost >= limit => {
+                    format!("maxCost of ${limit} reached: ${cost:.4} spent")
+                }
+                (_, Some(limit)) if tokens >= limit => {
+                    format!("maxTotalTokens of {limit} reached: {tokens} used")
+                }
+                _ => return Ok(()),
+            };
+            Err(Error::Limit(reason))
+        })
+    }
+
+    /// The nearest meter, from this one up, that belongs to one of `agents`.
+    pub fn nearest_of(self: &Arc<Self>, agents: &[Uuid]) -> Option<Arc<Self>> {
+        let belongs = |meter: &&Arc<Self>| {
+            meter.agent.upgrade().is_some_and(|agent| agents.contains(&agent.id))
+        };
+        self.chain().find(belongs).cloned()
+    }
+
+    fn chain(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        std::iter::successors(Some(self), |meter| meter.parent.as_ref())
+    }
+}
+
+impl Totals {
+    /// As the lines of a `stats` file.
+    pub fn lines(&self) -> String {
+        let Self { turns, steps, is_estimated, .. } = self;
+        format!("turns={turns}\nsteps={steps}\n{}\nestimated={is_estimated}\n", self.usage('\n'))
+    }
+
+    /// Tokens and cost as `key=value`, with `separator` between the pairs.
+    pub fn usage(&self, separator: char) -> String {
+        let Self { input, output, cache_read, cache_write, .. } = self;
+        let is_known = !self.has_unknown_cost && *input > 0;
+        let cost = if is_known { format!("{:.6}", self.cost) } else { String::new() };
+        format!(
+            "input_tokens={input}{separator}output_tokens={output}{separator}\
+             cache_read_tokens={cache_read}{separator}cache_write_tokens={cache_write}{separator}\
+             cost_usd={cost}"
+        )
+    }
+}
+
+impl From<&Usage> for Totals {
+    fn from(usage: &Usage) -> Self {
+        let Usage { input, output, cache_read, cache_write, cost } = *usage;
+        // JSON has no infinity, and one in a journal would make it unreadable.
+        let cost = cost.filter(|cost| (0.0..1e9).contains(cost));
+        let (cost, has_unknown_cost) = (cost.unwrap_or(0.0), cost.is_none());
+        Self { input, output, cache_read, cache_write, cost, has_unknown_cost, ..Self::default() }
+    }
+}
+
+impl AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        self.turns += other.turns;
+        self.steps += other.steps;
+        self.input = self.input.saturating_add(other.input);
+        self.output = self.output.saturating_add(other.output);
+        self.cache_read = self.cache_read.saturating_add(other.cache_read);
+        self.cache_write = self.cache_write.saturating_add(other.cache_write);
+        self.cost += other.cost;
+        self.has_unknown_cost |= other.has_unknown_cost;
+        self.is_estimated |= other.is_estimated;
+    }
+}

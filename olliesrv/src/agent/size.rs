@@ -1,0 +1,75 @@
+//! Guessing how much of a context something takes, with no tokenizer.
+//!
+//! The guess is used until a provider has counted, and afterwards for what has been added since.
+
+use crate::backend::ToolSchema;
+use crate::error::{Error, Result};
+use crate::message::Message;
+
+/// The context of a model whose own is not known.
+pub const ASSUMED_CONTEXT: u64 = 128_000;
+pub const BYTES_PER_TOKEN: u64 = 4;
+
+/// What a message, a call or a tool's schema costs beside its text.
+const FRAME: u64 = 20;
+const IMAGE: u64 = 1600;
+
+pub fn of_text(text: &str) -> u64 {
+    // Line ends and quotes are escaped on the way, and other scripts take a token a character.
+    let weight = |byte: u8| if matches!(byte, ..b' ' | b'"' | b'\\' | 0xc0..) { 2 } else { 1 };
+    text.bytes().map(weight).sum::<u64>().div_ceil(BYTES_PER_TOKEN)
+}
+
+pub fn of_message(message: &Message) -> u64 {
+    FRAME
+        + match message {
+            Message::User(text) => of_text(text),
+            Message::Tool(result) => of_text(&result.text) + IMAGE * result.images.len() as u64,
+            Message::Assistant(answer) => {
+                let calls = answer
+                    .calls
+                    .iter()
+                    .map(|call| FRAME + of_text(&call.name) + of_text(&call.arguments));
+                let reasoning =
+                    answer.reasoning.as_ref().map_or(0, |reasoning| of_text(&reasoning.text));
+                of_text(&answer.text) + calls.sum::<u64>() + reasoning
+            }
+        }
+}
+
+pub fn of_messages(messages: &[Message]) -> u64 {
+    messages.iter().map(of_message).sum()
+}
+
+pub fn of_tool(tool: &ToolSchema) -> u64 {
+    let bytes = tool.name.len() + tool.description.len() + tool.parameters.to_string().len();
+    FRAME + bytes as u64 / BYTES_PER_TOKEN
+}
+
+/// Refuses a prompt that, beside what every request carries, cannot fit the context.
+pub fn check_prompt(prompt: u64, fixed: u64, context: Option<u64>) -> Result<()> {
+    let limit = context.unwrap_or(ASSUMED_CONTEXT);
+    if prompt + fixed <= limit {
+        return Ok(());
+    }
+    let beside = if fixed > 0 {
+        format!(", of which the system prompt and tools take {fixed}")
+    } else {
+        String::new()
+    };
+    let advice = if context.is_none() { " (assumed: set `context` in backends.conf)" } else { "" };
+    Err(Error::invalid(format_args!(
+        "prompt too long: about {prompt} tokens for a context of {limit}{advice}{beside}"
+    )))
+}
+
+/// `text`, with as much left out of its middle as it takes to fit `tokens`.
+pub fn clip(text: &str, tokens: u64) -> String {
+    const GAP: &str = "\n[…]\n";
+    let size = of_text(text);
+    if size <= tokens {
+        return text.to_owned();
+    }
+    let bytes = (text.len() as u64 * tokens.saturating_sub(of_text(GAP)) / size) as usize;
+    format!("{}{GAP}{}", base::text::head(text, bytes * 2 / 3), base::text::tail(text, bytes / 3))
+}

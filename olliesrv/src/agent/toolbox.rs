@@ -1,0 +1,108 @@
+//! What every request of a turn starts with: the system prompt and the loaded tools.
+//!
+//! It is put together once a turn, and again only when a tool is loaded, so provider caches hit.
+
+use base::{Cancel, time};
+use serde_json::{Value, json};
+use toolsrv::{Rights, Survey, Tool};
+
+use super::record::ToolChanges;
+use super::{Agent, size};
+use crate::backend::ToolSchema;
+use crate::error::Result;
+use crate::profile;
+use crate::settings::Settings;
+
+/// What every tool takes beside its own arguments. The base prompt explains them once.
+pub const COMMON_ARGUMENTS: [(&str, &str); 3] =
+    [("timeout", "integer"), ("background", "boolean"), ("bypass", "boolean")];
+
+pub struct Toolbox {
+    pub system: String,
+    pub tools: Vec<Tool>,
+    pub(super) schemas: Vec<ToolSchema>,
+    /// The names of what it could load.
+    pub(super) spare: Vec<String>,
+    pub(super) tokens: u64,
+    /// What this was made from.
+    pub(super) changes: ToolChanges,
+}
+
+impl Toolbox {
+    pub(super) fn assemble(
+        agent: &Agent,
+        settings: &Settings,
+        rights: &Rights,
+        cancel: &Cancel,
+    ) -> Result<Self> {
+        let changes = agent.state(|state| state.tools.clone());
+        let mut survey = agent.home.host().survey(rights, &agent.home.environment(), cancel)?;
+        let take = |name: &str| {
+            let index = survey.tools.iter().position(|tool| tool.name == name)?;
+            Some(survey.tools.remove(index))
+        };
+        let tools: Vec<Tool> =
+            changes.applied_to(&settings.auto_load).into_iter().filter_map(take).collect();
+        let system = system_prompt(settings, rights, &tools, &survey)?;
+        let schemas: Vec<ToolSchema> = tools.iter().map(schema).collect();
+        let tokens = size::of_text(&system) + schemas.iter().map(size::of_tool).sum::<u64>();
+        let spare = survey.tools.into_iter().map(|tool| tool.name).collect();
+        Ok(Self { system, tools, schemas, spare, tokens, changes })
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+}
+
+/// `survey` has only the tools that are not loaded.
+fn system_prompt(
+    settings: &Settings,
+    rights: &Rights,
+    loaded: &[Tool],
+    survey: &Survey,
+) -> Result<String> {
+    let files = std::iter::once("base.md").chain(settings.prompts.iter().map(String::as_str));
+    let mut sections: Vec<String> = files.map(profile::prompt).collect::<Result<_>>()?;
+
+    let (folder, platform, date) =
+        (rights.folder.path(), &survey.platform, time::date(time::now()));
+    let environment = format!("Working folder: {folder}\nPlatform: {platform}\nDate: {date}");
+    sections.push(survey.notes.iter().fold(environment, |lines, note| lines + "\n" + note));
+
+    let instructions = survey.instructions.iter();
+    sections.extend(
+        instructions.map(|(path, text)| format!("# Instructions from {path}\n{}", text.trim())),
+    );
+    sections.extend(loaded.iter().map(|tool| tool.prompt.trim().to_owned()));
+
+    // An index is only noise to an agent that has no means of using it.
+    let has = |name: &str| loaded.iter().any(|tool| tool.name == name);
+    if has("tool_load") && !survey.tools.is_empty() {
+        let names: Vec<&str> = survey.tools.iter().map(|tool| tool.name.as_str()).collect();
+        sections.push(format!("Tools for tool_load: {}", names.join(" ")));
+    }
+    if (has("tool_load") || has("skill_load")) && !survey.skills.is_empty() {
+        let lines =
+            survey.skills.iter().map(|skill| format!("\n- {}: {}", skill.name, skill.description));
+        sections.push(format!("Skills for skill_load:{}", lines.collect::<String>()));
+    }
+    sections.retain(|section| !section.is_empty());
+    sections.dedup();
+    Ok(sections.join("\n\n"))
+}
+
+fn schema(tool: &Tool) -> ToolSchema {
+    let mut parameters = tool.args.as_object().cloned().unwrap_or_default();
+    parameters.entry("type").or_insert_with(|| "object".into());
+    if let Value::Object(properties) = parameters.entry("properties").or_insert_with(|| json!({})) {
+        for (name, kind) in COMMON_ARGUMENTS {
+            properties.entry(name).or_insert_with(|| json!({ "type": kind }));
+        }
+    }
+    ToolSchema {
+        name: tool.name.clone(),
+        description: tool.description.clone(),
+        parameters: parameters.into(),
+    }
+}

@@ -1,0 +1,119 @@
+//! A thread for each connection, and how each kind of connection proves who it is.
+
+use std::collections::BTreeMap;
+use std::net::TcpStream;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use base::{Cancel, Monitor, lock, secret};
+use nix::sys::socket::{setsockopt, sockopt};
+use nix::sys::time::TimeVal;
+use p9::Stream;
+use p9::server::{Auth, Claim};
+use uuid::Uuid;
+
+use crate::fs::{self, Caller};
+use crate::session::{Runtime, Session};
+
+const MAX_IN_CROWD: usize = 256;
+/// How long a peer that has proved nothing may stay silent.
+const SECONDS_TO_ATTACH: u8 = 10;
+/// How long a stopping daemon lets clients collect their last replies.
+const FAREWELL: Duration = Duration::from_millis(50);
+
+/// How many connections each crowd has.
+static CROWDS: Monitor<BTreeMap<Crowd, usize>> = Monitor::new(BTreeMap::new());
+
+/// Each has its own limit, so that none can crowd out another. The owner has none.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Crowd {
+    Owner,
+    /// On the Unix socket, but in a sandbox or of another user.
+    Intruders,
+    /// On TCP, and yet to show the token.
+    Strangers,
+    Tools(Uuid),
+}
+
+struct Seat(Crowd);
+
+/// The Unix socket, where the kernel says who the peer is.
+pub fn serve_local(runtime: &'static Runtime, stream: UnixStream) {
+    let is_owner = toolsrv::sandbox::is_owner(&stream);
+    let crowd = if is_owner { Crowd::Owner } else { Crowd::Intruders };
+    serve(runtime, stream.into(), crowd, move |_| is_owner.then_some(Caller::Owner));
+}
+
+pub fn serve_tcp(runtime: &'static Runtime, stream: TcpStream) {
+    serve(runtime, stream.into(), Crowd::Strangers, |claim| {
+        // Read each time, so that replacing the file shuts out the old token at once.
+        let token = secret::existing_token().ok()??;
+        secret::matches(&token, claim.aname).then_some(Caller::Owner)
+    });
+}
+
+/// A session's socket, on which nobody is the owner.
+pub fn serve_tool(session: Arc<Session>, stream: UnixStream) {
+    serve(session.runtime, stream.into(), Crowd::Tools(session.id), move |claim| {
+        [claim.uname, claim.aname].into_iter().find_map(|secret| Caller::identify(&session, secret))
+    });
+}
+
+pub fn see_off() {
+    let have_left = |crowds: &mut BTreeMap<Crowd, usize>| crowds.is_empty().then_some(());
+    let _ = CROWDS.wait_until(&Cancel::new(), Some(Instant::now() + FAREWELL), have_left);
+}
+
+fn serve(
+    runtime: &'static Runtime,
+    stream: Stream,
+    crowd: Crowd,
+    identify: impl Fn(&Claim<'_>) -> Option<Caller> + Send + Sync + 'static,
+) {
+    let Some(seat) = Seat::take(crowd) else {
+        return log::warn!("a connection was turned away: the limit is {MAX_IN_CROWD} of its kind");
+    };
+    let started = base::spawn("client", move || {
+        let seat = Mutex::new(Some(seat));
+        // Zero is for ever.
+        let allow_silence = |seconds: u8| {
+            setsockopt(&stream, sockopt::ReceiveTimeout, &TimeVal::new(seconds.into(), 0))
+        };
+        if matches!(crowd, Crowd::Intruders | Crowd::Strangers)
+            && allow_silence(SECONDS_TO_ATTACH).is_err()
+        {
+            return;
+        }
+        p9::server::serve(&stream, Auth::None, &|claim| {
+            let caller = identify(claim).ok_or(p9::Error::Denied)?;
+            if crowd == Crowd::Strangers {
+                allow_silence(0).map_err(std::io::Error::from)?;
+                *lock(&seat) = Seat::take(Crowd::Owner);
+            }
+            Ok(fs::attach(runtime, caller))
+        });
+    });
+    started.unwrap_or_else(|cause| log::warn!("cannot serve a client: {cause}"));
+}
+
+impl Seat {
+    fn take(crowd: Crowd) -> Option<Self> {
+        CROWDS.with(|crowds| {
+            let count = crowds.entry(crowd).or_default();
+            (crowd == Crowd::Owner || *count < MAX_IN_CROWD).then(|| {
+                *count += 1;
+                Self(crowd)
+            })
+        })
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        CROWDS.update(|crowds| {
+            crowds.entry(self.0).and_modify(|count| *count -= 1);
+            crowds.retain(|_, count| *count > 0);
+        });
+    }
+}

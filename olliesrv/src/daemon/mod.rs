@@ -1,0 +1,84 @@
+//! The daemon as a process: its lock, sockets and signals, from start to stop.
+
+mod clients;
+mod logger;
+mod signals;
+mod sockets;
+
+use std::io;
+use std::path::PathBuf;
+
+use base::{files, places};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use p9::Address;
+
+use self::sockets::Sockets;
+use crate::session::Runtime;
+use crate::store::Lock;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("already running at {0}")]
+    Running(Address),
+    #[error("another daemon, at {address}, uses {}: stop it, or set XDG_DATA_HOME", data.display())]
+    DataInUse { data: PathBuf, address: String },
+    #[error("{} must be a folder of your own with mode 0700: mend that, or set NAMESPACE", .0.display())]
+    UnsafeNamespace(PathBuf),
+    #[error("cannot listen at {address}: {cause}")]
+    Listen { address: Address, cause: io::Error },
+    #[error("--listen takes tcp!HOST!PORT; NAMESPACE sets where the Unix socket is")]
+    NotTcp,
+    #[error(transparent)]
+    Runtime(#[from] crate::error::Error),
+    #[error(transparent)]
+    System(#[from] io::Error),
+}
+
+/// Serves until it is told to stop. `ready` is called once clients can connect.
+pub fn run(listen: &[Address], ready: impl FnOnce(&[Address])) -> Result<(), Error> {
+    tune_process();
+    let data = places::data();
+    let at = crate::error::Error::at(&data);
+    files::make_private_folder(&data).map_err(&at)?;
+    let Some(lock) = Lock::take(&data.join("lock")).map_err(&at)? else {
+        let address = std::fs::read_to_string(Address::note_path()).unwrap_or_default();
+        return Err(match Address::dial_daemon(None) {
+            Ok(_) => Error::Running(address.trim_end().parse().unwrap_or(Address::in_namespace())),
+            Err(_) => {
+                Error::DataInUse { data: data.clone(), address: address.trim_end().to_owned() }
+            }
+        });
+    };
+    logger::install(data.join("log"));
+    let alarm = signals::install()?;
+    let sockets = Sockets::bind(listen)?;
+    let runtime = Runtime::restore(&data, clients::serve_tool)?;
+    let _stop = runtime.stop.on_cancel(signals::raise);
+    runtime.resume();
+    lock.open_gate()?;
+    ready(&sockets.addresses());
+
+    let served = sockets.serve(runtime, alarm);
+    lock.shut_gate()?;
+    drop(sockets);
+    runtime.close();
+    clients::see_off();
+    // Only the end of the process may free the folder: other threads are still running.
+    std::mem::forget(lock);
+    served
+}
+
+fn tune_process() {
+    // glibc would give each busy thread a heap of its own, and would stop handing large buffers
+    // back once it had seen one. Either leaves an idle daemon holding its busiest moment's memory.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: mallopt takes two integers, and no other thread exists yet.
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1);
+        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+    // Each client and each streaming agent needs descriptors, and 1024 is the usual soft limit.
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(16_384)), hard);
+    }
+}

@@ -1,0 +1,122 @@
+//! The sockets that the daemon listens on.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::net::TcpListener;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+
+use base::{files, places, secret};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use p9::Address;
+
+use super::{Error, clients};
+use crate::session::Runtime;
+
+/// How long to leave a listener alone when there are no descriptors to accept with.
+const BREATHER_MS: u8 = 100;
+
+/// Dropping this takes the Unix socket's name away.
+pub struct Sockets {
+    path: PathBuf,
+    unix: UnixListener,
+    tcp: Vec<TcpListener>,
+}
+
+impl Sockets {
+    pub fn bind(listen: &[Address]) -> Result<Self, Error> {
+        let path = namespace()?.join("ollie");
+        let address = Address::Unix(path.clone());
+        if UnixStream::connect(&path).is_ok() {
+            return Err(Error::Running(address));
+        }
+        let tcp = listen.iter().map(bind_tcp).collect::<Result<_, _>>()?;
+        let unix =
+            bind_unix(&path).map_err(|cause| Error::Listen { address: address.clone(), cause })?;
+        // The note only helps clients that have no NAMESPACE, so a full disk is no reason to fail.
+        if let Err(cause) = fs::write(Address::note_path(), format!("{address}\n")) {
+            log::warn!("cannot note the address: {cause}");
+        }
+        Ok(Self { path, unix, tcp })
+    }
+
+    pub fn addresses(&self) -> Vec<Address> {
+        let tcp = self
+            .tcp
+            .iter()
+            .flat_map(TcpListener::local_addr)
+            .map(|local| Address::Tcp(local.ip().to_string(), local.port()));
+        std::iter::once(Address::Unix(self.path.clone())).chain(tcp).collect()
+    }
+
+    /// Accepts clients until `alarm` can be read.
+    pub fn serve(&self, runtime: &'static Runtime, alarm: BorrowedFd<'_>) -> Result<(), Error> {
+        let sources =
+            [alarm, self.unix.as_fd()].into_iter().chain(self.tcp.iter().map(AsFd::as_fd));
+        let mut sources: Vec<PollFd<'_>> =
+            sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+        loop {
+            match poll(&mut sources, PollTimeout::NONE) {
+                Ok(_) if sources[0].any() == Some(true) => return Ok(()),
+                Ok(_) | Err(Errno::EINTR) => {}
+                Err(errno) => return Err(io::Error::from(errno).into()),
+            }
+            let unix = self.unix.accept().map(|(stream, _)| clients::serve_local(runtime, stream));
+            let tcp = self.tcp.iter().map(|listener| {
+                listener.accept().map(|(stream, _)| clients::serve_tcp(runtime, stream))
+            });
+            let failures = tcp.chain([unix]).filter_map(Result::err);
+            for error in failures.filter(|error| error.kind() != io::ErrorKind::WouldBlock) {
+                log::warn!("cannot accept a client: {error}");
+                let _ = poll(&mut sources[..1], BREATHER_MS);
+            }
+        }
+    }
+}
+
+impl Drop for Sockets {
+    fn drop(&mut self) {
+        // What is left behind is replaced at the next start.
+        let _ = fs::remove_file(&self.path);
+        let _ = fs::remove_file(Address::note_path());
+    }
+}
+
+/// A derived folder is in /tmp, where anyone could have made it first.
+fn namespace() -> Result<PathBuf, Error> {
+    let folder = std::path::absolute(places::namespace())?;
+    files::make_private_folder(&folder).map_err(crate::error::Error::at(&folder))?;
+    let found = folder.symlink_metadata()?;
+    let is_private = found.is_dir()
+        && found.uid() == nix::unistd::geteuid().as_raw()
+        && found.mode() & 0o077 == 0;
+    if is_private || places::variable("NAMESPACE").is_some() {
+        Ok(folder)
+    } else {
+        Err(Error::UnsafeNamespace(folder))
+    }
+}
+
+/// Replaces a socket that nobody answers, and nothing else.
+fn bind_unix(path: &Path) -> io::Result<UnixListener> {
+    if path.symlink_metadata().is_ok_and(|stale| stale.file_type().is_socket()) {
+        fs::remove_file(path)?;
+    }
+    let listener = UnixListener::bind(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o600))?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+fn bind_tcp(address: &Address) -> Result<TcpListener, Error> {
+    let Address::Tcp(host, port) = address else { return Err(Error::NotTcp) };
+    secret::token().map_err(crate::error::Error::at(&secret::token_path()))?;
+    let bind = || {
+        let listener = TcpListener::bind((if host == "*" { "0.0.0.0" } else { host }, *port))?;
+        listener.set_nonblocking(true).map(|()| listener)
+    };
+    bind().map_err(|cause| Error::Listen { address: address.clone(), cause })
+}

@@ -1,0 +1,114 @@
+//! Who is asking, and what each rule of the declaration means.
+
+use std::sync::Arc;
+
+use toolsrv::Pass;
+
+use crate::agent::{Agent, Sender};
+use crate::error::Result;
+use crate::session::{Session, Wait};
+
+/// Who may do something. The owner always may.
+#[derive(Clone, Copy)]
+pub enum Who {
+    Owner,
+    /// The agent in question.
+    Itself,
+    /// An agent that made the one in question, directly or through others.
+    Maker,
+    /// Another agent, whose rights are no narrower than those of the one in question.
+    Peer,
+    /// Any agent of the session.
+    Member,
+    /// Any agent of the session, and any other if the session is shared.
+    Visitor,
+    Anyone,
+}
+
+#[derive(Clone)]
+pub enum Caller {
+    Owner,
+    Agent(Arc<ToolCall>),
+}
+
+/// A tool that has shown its call's secret, and so acts as its agent.
+pub struct ToolCall {
+    session: Arc<Session>,
+    agent: Arc<Agent>,
+    pass: Pass,
+}
+
+impl Caller {
+    /// The agent whose running call was given `secret`.
+    pub fn identify(session: &Arc<Session>, secret: &str) -> Option<Self> {
+        let pass = session.host.identify(secret)?;
+        let agent = session.find(pass.agent_id())?;
+        Some(Self::Agent(Arc::new(ToolCall { session: Arc::clone(session), agent, pass })))
+    }
+
+    /// `session` and `agent` are what the file is about, where it is about one.
+    pub(super) fn is(&self, who: Who, session: Option<&Session>, agent: Option<&Agent>) -> bool {
+        let Self::Agent(call) = self else { return true };
+        let is_member = session.is_some_and(|session| session.id == call.session.id);
+        let is_visitor = || is_member || session.is_some_and(Session::is_shared);
+        let is_itself = agent.is_some_and(|agent| agent.id == call.agent.id);
+        let has_made = |agent: &Agent| call.session.makers(agent).contains(&call.agent.id);
+        let may_steer = |agent: &Agent| call.may_steer(agent, is_member);
+        call.pass.is_live()
+            && call.agent.is_alive()
+            && match who {
+                Who::Owner => false,
+                Who::Itself => is_itself,
+                Who::Maker => is_member && agent.is_some_and(has_made),
+                Who::Peer => is_visitor() && !is_itself && agent.is_some_and(may_steer),
+                Who::Member => is_member,
+                Who::Visitor => is_visitor(),
+                Who::Anyone => true,
+            }
+    }
+
+    pub(super) fn agent(&self) -> Option<&Agent> {
+        self.call().map(|call| &*call.agent)
+    }
+
+    /// How its prompts to `target` are marked and paid for. An agent cannot get round its budget
+    /// by having one that it made do the work.
+    pub(super) fn as_sender(&self, session: &Session, target: &Agent) -> Sender {
+        let Some(call) = self.call() else { return Sender::default() };
+        let name = match call.session.id == session.id {
+            true => call.agent.name(),
+            false => format!("{}/{}", call.session.name(), call.agent.name()),
+        };
+        let meter = call.agent.meter().and_then(|meter| meter.nearest_of(&session.makers(target)));
+        Sender { name: Some(name), meter }
+    }
+
+    /// Notes that its turn waits for `target`, if it does. Refused if that could never end.
+    pub(super) fn wait_for(&self, target: &Agent) -> Result<Option<Wait>> {
+        let call = self.call().filter(|call| call.pass.holds_up_turn());
+        call.map(|call| call.session.runtime.waits.begin(call.agent.id, target.id)).transpose()
+    }
+
+    /// Gives up its call's locks while a request waits, or a sub-agent could never take them.
+    pub(super) fn pause(&self) -> Option<Box<dyn Send>> {
+        self.call().map(|call| Box::new(call.pass.pause()) as _)
+    }
+
+    fn call(&self) -> Option<&ToolCall> {
+        if let Self::Agent(call) = self { Some(call) } else { None }
+    }
+}
+
+impl ToolCall {
+    /// Whoever prompts an agent wields its rights. By sharing a session the owner has lent its
+    /// folders, but has not made a read-only agent a writer.
+    fn may_steer(&self, target: &Agent, is_member: bool) -> bool {
+        let (Ok(own), Ok(theirs)) = (self.agent.settings(), target.settings()) else {
+            return false;
+        };
+        if is_member {
+            return self.agent.rights(&own).contains(&target.rights(&theirs));
+        }
+        !own.read_only || theirs.read_only
+    }
+}

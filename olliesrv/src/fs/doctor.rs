@@ -1,0 +1,66 @@
+//! The `doctor` file: what the daemon can find wrong, as things look from where it runs.
+
+use p9::tree::Request;
+
+use super::row;
+use super::view::RootView;
+use crate::bypass;
+use crate::error::{Error, Result};
+use crate::profile::{self, Profile};
+use crate::session::Runtime;
+
+type Finding = (String, Result<String, String>);
+
+pub fn report(view: &RootView, request: &Request<'_>) -> p9::Result<String> {
+    let (runtime, cancel) = (view.runtime, request.waiting()?);
+    let catalogue = toolsrv::catalogue();
+    let names = profile::names();
+    let profile_problems = names.iter().filter_map(|name| check_profile(runtime, name).err());
+
+    let mut findings: Vec<Finding> = toolsrv::sandbox::check();
+    findings.extend(runtime.backends.check(&cancel));
+    cancel.check()?;
+    findings.extend(summed_up("profiles", &format!("{} found", names.len()), profile_problems));
+    let found =
+        format!("{} tools and {} skills found", catalogue.tools.len(), catalogue.skills.len());
+    findings.extend(summed_up("tools", &found, catalogue.problems));
+    findings.extend(summed_up("bypass", "the policy has no mistakes", check_policy(runtime).err()));
+    findings.extend(summed_up("storage", "everything was restored", runtime.problems()));
+
+    let rows = findings.iter().map(|(subject, finding)| match finding {
+        // What the kernel cannot do is nobody's mistake.
+        Ok(text) if text.starts_with("cannot") => row(&["note", subject, text]),
+        Ok(text) => row(&["ok", subject, text]),
+        Err(text) => row(&["fail", subject, text]),
+    });
+    Ok(rows.collect())
+}
+
+/// A finding for each problem, or one that says `fine`.
+fn summed_up(
+    subject: &str,
+    fine: &str,
+    problems: impl IntoIterator<Item = impl ToString>,
+) -> Vec<Finding> {
+    let failures: Vec<Finding> = problems
+        .into_iter()
+        .map(|problem| (subject.to_owned(), Err(problem.to_string())))
+        .collect();
+    if failures.is_empty() { vec![(subject.to_owned(), Ok(fine.to_owned()))] } else { failures }
+}
+
+fn check_profile(runtime: &Runtime, name: &str) -> Result<(), String> {
+    let settings = Profile::load(name).map_err(|error| error.to_string())?.settings;
+    let has_prompts =
+        settings.prompts.iter().try_for_each(|prompt| profile::prompt(prompt).map(drop));
+    has_prompts
+        .and_then(|()| settings.check(&runtime.backends))
+        .map_err(|error| format!("{name}: {error}"))
+}
+
+fn check_policy(runtime: &Runtime) -> Result<()> {
+    let checked = bypass::check_policy(&runtime.broker.policy()?);
+    checked.map_err(|mistake| {
+        Error::invalid(format_args!("{}: {mistake}", bypass::policy_path().display()))
+    })
+}

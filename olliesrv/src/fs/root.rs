@@ -1,0 +1,178 @@
+//! The handlers of the root's files.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base::{Cancel, Monitor, fields};
+use p9::Result;
+use p9::tree::{Reply, Request, Scope};
+use toolsrv::{Skill, Tool};
+
+use super::caller::Who;
+use super::row;
+use super::view::RootView;
+use crate::backend::{self, Backends, ModelListing};
+use crate::error::Error;
+use crate::events::Event;
+use crate::oneshot;
+use crate::profile::{self, Profile};
+use crate::settings::{self, Overrides};
+
+pub fn backends(view: &RootView, _: &Request<'_>) -> Result<String> {
+    let backends = view.runtime.backends.list().map_err(Error::from)?;
+    Ok(backends
+        .iter()
+        .map(|backend| row(&[&backend.name, &backend.kind, &backend.model]))
+        .collect())
+}
+
+pub fn models(view: &RootView, request: &Request<'_>) -> Result<String> {
+    model_rows(&view.runtime.backends, None, &request.waiting()?)
+}
+
+pub fn model_rows(backends: &Backends, backend: Option<&str>, cancel: &Cancel) -> Result<String> {
+    let models = backends.models(backend, cancel);
+    cancel.check()?;
+    let context =
+        |listed: &ModelListing| listed.context.map(|size| size.to_string()).unwrap_or_default();
+    Ok(models
+        .iter()
+        .map(|listed| row(&[&listed.backend, &listed.model, &context(listed)]))
+        .collect())
+}
+
+pub fn profiles(_: &RootView, _: &Request<'_>) -> Result<String> {
+    let describe = |name: &String| {
+        let profile = Profile::load(name).inspect_err(|error| log::warn!("{error}")).ok()?;
+        Some(row(&[name, &profile.description]))
+    };
+    Ok(profile::names().iter().filter_map(describe).collect())
+}
+
+pub fn tools(_: &RootView, _: &Request<'_>) -> Result<String> {
+    let catalogue = toolsrv::catalogue();
+    catalogue.problems.iter().for_each(|problem| log::warn!("{problem}"));
+    Ok(tool_rows(&catalogue.tools))
+}
+
+pub fn skills(_: &RootView, _: &Request<'_>) -> Result<String> {
+    Ok(skill_rows(&toolsrv::catalogue().skills))
+}
+
+pub fn tool_rows(tools: &[Tool]) -> String {
+    tools.iter().map(|tool| row(&[&tool.name, &tool.description])).collect()
+}
+
+pub fn skill_rows(skills: &[Skill]) -> String {
+    skills.iter().map(|skill| row(&[&skill.name, &skill.description])).collect()
+}
+
+pub fn events(view: &RootView) -> Result<Reply> {
+    let (view, mut listener) = (view.clone(), view.runtime.events.listen());
+    Ok(Reply::stream(move |request| {
+        let is_visible = |event: &Event| {
+            view.allows(Who::Owner)
+                || event.session.is_some_and(|id| view.session(&id.to_string()).is_some())
+        };
+        let mut lines = String::new();
+        while lines.is_empty() {
+            let (lost, events) = listener.next(&request.waiting()?)?;
+            lines.extend((lost > 0).then(|| format!("lost {lost}\n")));
+            lines.extend(events.into_iter().filter(is_visible).map(|event| event.line));
+        }
+        Ok(lines.into_bytes())
+    }))
+}
+
+/// Runs on a thread of its own, since the answer streams and its reader may pause or leave.
+pub fn generate(view: &RootView, text: &str, _: &Request<'_>) -> Result<Reply> {
+    #[derive(Default)]
+    struct Answer {
+        unread: String,
+        end: Option<Result<(), Error>>,
+    }
+    let (answer, cancel) = (Arc::new(Monitor::<Answer>::default()), Cancel::new());
+    let (runtime, text, shared) = (view.runtime, text.to_owned(), Arc::clone(&answer));
+    let hang_up = cancel.on_drop();
+    base::spawn("generate", move || {
+        let mut pass_on = |piece: &str| shared.update(|answer| answer.unread.push_str(piece));
+        let end = Error::catching(|| {
+            Ok(oneshot::generate(&runtime.backends, &text, &cancel, &mut pass_on)?)
+        });
+        shared.update(|answer| answer.end = Some(end));
+    })?;
+    let next = |answer: &mut Answer| match std::mem::take(&mut answer.unread) {
+        piece if piece.is_empty() => Some(answer.end.take()?.map(|()| Vec::new())),
+        piece => Some(Ok(piece.into_bytes())),
+    };
+    Ok(Reply::stream(move |request| Ok(answer.wait(&request.waiting()?, next)??)).holding(hang_up))
+}
+
+pub fn complete(view: &RootView, text: &str, _: &Request<'_>) -> Result<Reply> {
+    Ok(on_first_read(view, text, oneshot::complete))
+}
+
+pub fn route(view: &RootView, text: &str, _: &Request<'_>) -> Result<Reply> {
+    Ok(on_first_read(view, text, oneshot::route))
+}
+
+fn on_first_read(
+    view: &RootView,
+    text: &str,
+    answer: fn(&Backends, &str, &Cancel) -> Result<String, backend::Error>,
+) -> Reply {
+    let (runtime, text) = (view.runtime, text.to_owned());
+    Reply::later(move |request| {
+        Ok(answer(&runtime.backends, &text, &request.waiting()?).map_err(Error::from)?)
+    })
+}
+
+pub fn new_session(view: &RootView, text: &str, request: &Request<'_>) -> Result<Reply> {
+    let (mut name, mut remote, mut is_transient) = (None, None, false);
+    for pair in fields::parse(text) {
+        let (key, value) = pair?;
+        match settings::one_of(key, ["name", "remote", "transient"].into_iter())? {
+            _ if value.is_empty() => {}
+            "name" => name = Some(value),
+            "remote" => remote = Some(value),
+            key => is_transient = settings::switch(key, &value)?,
+        }
+    }
+    let cancel = if remote.is_some() { request.waiting()? } else { Cancel::new() };
+    Ok(Reply::line(view.runtime.create(name.as_deref(), remote, is_transient, &cancel)?.id))
+}
+
+pub fn index(view: &RootView, _: &Request<'_>) -> Result<String> {
+    // Most agents share their settings, and resolving those reads files.
+    let mut choices: BTreeMap<Overrides, (String, String)> = BTreeMap::new();
+    let choose = |overrides: &Overrides| {
+        overrides
+            .resolve()
+            .map(|settings| settings.choice(&view.runtime.backends))
+            .unwrap_or_default()
+    };
+    let mut rows = String::new();
+    for session in view.sessions() {
+        let (name, id, agents) = (session.name(), session.session.id.to_string(), session.agents());
+        if agents.is_empty() {
+            rows += &row(&[&name, "", "", "", "", "", &id, ""]);
+        }
+        for agent in agents.iter().map(|view| &view.agent) {
+            let (folder, overrides) =
+                agent.state(|state| (state.folder.path().to_owned(), state.settings.clone()));
+            let (backend, model) = choices.entry(overrides).or_insert_with_key(choose);
+            let activity = agent.activity().0.to_string();
+            rows += &row(&[
+                &name,
+                &agent.name(),
+                &activity,
+                &folder,
+                backend,
+                model,
+                &id,
+                &agent.id.to_string(),
+            ]);
+        }
+    }
+    Ok(rows)
+}

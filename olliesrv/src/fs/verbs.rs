@@ -1,0 +1,160 @@
+//! The verbs of the three `ctl` files, declared as the files are.
+
+use base::fields;
+use p9::Result;
+use p9::tree::{Reply, Request, Scope, Verb, Verbs};
+
+use super::caller::Who::{Itself, Maker, Member, Owner};
+use super::view::{AgentView, RootView, SessionView};
+use super::{agent, done, line, root, session};
+use crate::error::Error;
+use crate::settings;
+
+#[rustfmt::skip]
+pub static ROOT: Verbs<RootView> = Verbs(&[
+    Verb::new("invalidate", "forget cached model lists and keys", Owner, |view, _, _| invalidate(view)),
+    Verb::new("version", "the daemon's version", Owner, |_, _, _| Ok(Reply::line(env!("CARGO_PKG_VERSION")))),
+    Verb::new("kill", "shut the daemon down", Owner, shut_down),
+]);
+
+#[rustfmt::skip]
+pub static SESSION: Verbs<SessionView> = Verbs(&[
+    Verb::new("kill", "end the session, and archive its files", Owner, kill_session),
+    Verb::new(".", "the same as kill", Owner, kill_session),
+    Verb::new("save", "sync its files now", Owner, |view, _, _| done(view.session.save())),
+    Verb::new("invalidate", "forget cached model lists and keys", Owner, |view, _, _| invalidate(&view.root)),
+    Verb::new("share on|off", "let other sessions' agents read its chats, states and plan, and prompt its agents", Owner,
+        |view, switch, _| done(view.session.share(settings::switch("share", switch)?))),
+    Verb::new("trust", "let its folders' .ollie-sandbox.yaml, as they are now, widen the sandbox", Owner,
+        |view, _, request| Ok(Reply::text(view.session.trust(&request.waiting()?)?))),
+]);
+
+#[rustfmt::skip]
+pub static AGENT: Verbs<AgentView> = Verbs(&[
+    Verb::new("stop", "end the turn, and those below it; queued prompts go on", Maker,
+        |view, _, request| done(view.session().stop(&view.agent, &request.waiting()?))),
+    Verb::new("kill", "remove the agent, and those below it", Maker,
+        |view, _, request| agent::kill(view, request).map(|()| Reply::default())),
+    Verb::new("wait", "the last outcome, once idle with nothing queued", Member, wait),
+    Verb::new("retry", "carry on a turn that did not end well", Owner, |view, _, _| done(view.agent.retry())),
+    Verb::new("undo", "forget the last turn; files are not touched", Owner, |view, _, _| done(view.agent.undo())),
+    Verb::new("clear", "forget the conversation", Owner, |view, _, _| done(view.agent.clear())),
+    Verb::new("compact", "replace most of the conversation with a summary", Owner,
+        |view, _, _| Ok(agent::awaiting(view.agent.compact()?))),
+    Verb::new("fork [NAME]", "make an agent with this history; gives its id", Owner, fork),
+    Verb::new("inject TEXT", "say this to the model at its next step", Owner, inject).taking_rest(),
+    Verb::new("tool_load NAME", "offer a tool from the next step", Itself,
+        |view, name, request| done(view.agent.load_tool(name, &request.waiting()?))),
+    Verb::new("tool_unload NAME", "stop offering a tool", Itself, |view, name, _| done(view.agent.unload_tool(name))),
+    Verb::new("skill_load NAME", "the text of a skill", Itself,
+        |view, name, request| Ok(Reply::text(view.agent.load_skill(name, &request.waiting()?)?))),
+    Verb::new("tools [all]", "the loaded tools, or all that can be loaded", Member, tools),
+    Verb::new("skills [all]", "the loaded skills, or all that can be loaded", Member, skills),
+    Verb::new("models", "the models of its backend", Member, models),
+    Verb::new("systemprompt", "the system prompt of its next turn", Member,
+        |view, _, request| Ok(Reply::line(view.agent.toolbox(&request.waiting()?)?.system))),
+    Verb::new("context", "the messages that the model is shown, as JSON Lines", Member, context),
+    Verb::new("transcript", "the chat so far", Member, transcript),
+    Verb::new("reply", "the last turn's reply", Member, |view, _, _| Ok(Reply::text(view.agent.last_reply()?))),
+    Verb::new("agent [PROFILE]", "set or print the profile", Owner, |view, value, request| setting(view, "agent", value, request)),
+    Verb::new("backend [NAME]", "set or print the backend", Owner, |view, value, request| setting(view, "backend", value, request)),
+    Verb::new("model [NAME]", "set or print the model", Owner, |view, value, request| setting(view, "model", value, request)),
+    Verb::new("cwd [FOLDER]", "set or print the working folder", Owner, |view, value, request| setting(view, "cwd", value, request)),
+    Verb::new("name [NAME]", "set or print the name", Owner, name),
+]);
+
+fn invalidate(view: &RootView) -> Result<Reply> {
+    view.runtime.backends.invalidate();
+    Ok(Reply::default())
+}
+
+fn shut_down(view: &RootView, _: &str, _: &Request<'_>) -> Result<Reply> {
+    view.runtime.stop.cancel();
+    Ok(Reply::default())
+}
+
+fn kill_session(view: &SessionView, _: &str, request: &Request<'_>) -> Result<Reply> {
+    session::kill(view, request).map(|()| Reply::default())
+}
+
+fn wait(view: &AgentView, _: &str, _: &Request<'_>) -> Result<Reply> {
+    let (view, wait) = (view.clone(), view.caller().wait_for(&view.agent)?);
+    Ok(Reply::later(move |request| line(view.agent.await_idle(&request.waiting()?)?)).holding(wait))
+}
+
+fn fork(view: &AgentView, name: &str, request: &Request<'_>) -> Result<Reply> {
+    request.waiting()?;
+    Ok(Reply::line(
+        view.session().fork(&view.agent, Some(name).filter(|name| !name.is_empty()))?.id,
+    ))
+}
+
+fn inject(view: &AgentView, text: &str, _: &Request<'_>) -> Result<Reply> {
+    done(view.agent.inject(text))
+}
+
+fn tools(view: &AgentView, which: &str, request: &Request<'_>) -> Result<Reply> {
+    let cancel = request.waiting()?;
+    let tools = if wants_all(which)? {
+        view.agent.survey(&cancel)?.tools
+    } else {
+        view.agent.toolbox(&cancel)?.tools
+    };
+    Ok(Reply::text(root::tool_rows(&tools)))
+}
+
+fn skills(view: &AgentView, which: &str, request: &Request<'_>) -> Result<Reply> {
+    let mut skills = view.agent.survey(&request.waiting()?)?.skills;
+    if !wants_all(which)? {
+        view.agent.state(|state| skills.retain(|skill| state.skills.contains(&skill.name)));
+    }
+    Ok(Reply::text(root::skill_rows(&skills)))
+}
+
+fn wants_all(which: &str) -> Result<bool> {
+    if matches!(which, "" | "all") {
+        Ok(which == "all")
+    } else {
+        Err(p9::Error::refused("expected all, or nothing"))
+    }
+}
+
+fn models(view: &AgentView, _: &str, request: &Request<'_>) -> Result<Reply> {
+    let backends = &view.session().runtime.backends;
+    let backend = backends.named(view.agent.settings()?.backend.as_deref()).map_err(Error::from)?;
+    Ok(Reply::text(root::model_rows(backends, Some(&backend.name), &request.waiting()?)?))
+}
+
+fn context(view: &AgentView, _: &str, request: &Request<'_>) -> Result<Reply> {
+    request.waiting()?;
+    Ok(Reply::text(
+        view.agent
+            .history()?
+            .iter()
+            .map(|message| format!("{}\n", message.shown()))
+            .collect::<String>(),
+    ))
+}
+
+fn transcript(view: &AgentView, _: &str, _: &Request<'_>) -> Result<Reply> {
+    let (mut follower, end) = (view.agent.chat.follow()?, view.agent.chat.length());
+    Ok(Reply::stream(move |_| Ok(follower.read_up_to(end)?)))
+}
+
+fn setting(view: &AgentView, key: &str, value: &str, request: &Request<'_>) -> Result<Reply> {
+    if value.is_empty() {
+        let value = agent::pairs(view)?.into_iter().find(|(known, _)| *known == key);
+        return Ok(Reply::line(value.unwrap_or_default().1));
+    }
+    // The rest of the line is the value, unless it comes quoted.
+    let value = if value.starts_with(['\'', '"']) { value.into() } else { fields::quote(value) };
+    agent::configure(view, &format!("{key}={value}"), request)
+}
+
+fn name(view: &AgentView, name: &str, _: &Request<'_>) -> Result<Reply> {
+    if name.is_empty() {
+        Ok(Reply::line(view.name()))
+    } else {
+        done(view.session().rename(&view.agent, name))
+    }
+}

@@ -1,0 +1,159 @@
+//! A session's agents: finding, renaming, stopping and removing them.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use base::{Cancel, files, lock};
+use uuid::Uuid;
+
+use super::Session;
+use super::roster::Roster;
+use crate::agent::Agent;
+use crate::error::{Error, Result};
+use crate::store;
+
+impl Session {
+    pub fn agents(&self) -> Vec<Arc<Agent>> {
+        lock(&self.agents).all()
+    }
+
+    pub fn find(&self, name_or_id: &str) -> Option<Arc<Agent>> {
+        lock(&self.agents).find(name_or_id)
+    }
+
+    /// The agent that made it, the one that made that, and so on.
+    pub fn makers(&self, agent: &Agent) -> Vec<Uuid> {
+        makers(&lock(&self.agents), agent).collect()
+    }
+
+    pub fn rename(&self, agent: &Arc<Agent>, name: &str) -> Result<()> {
+        let (mut agents, id, old) = (lock(&self.agents), agent.id, agent.name());
+        if name != old {
+            agents.check(name)?;
+            agent.change(|state| Ok(std::mem::replace(&mut state.name, name.to_owned())))?;
+            agents.insert(id, name.to_owned(), Arc::clone(agent));
+            self.runtime
+                .events
+                .publish(Some(self.id), format_args!("agent.{id}.rename {old} {name}"));
+        }
+        Ok(())
+    }
+
+    /// Ends its turn and the turns of all below it, and returns when they have ended.
+    pub fn stop(&self, agent: &Agent, cancel: &Cancel) -> Result<()> {
+        // Its own first, so that it makes no more while the others are stopped.
+        agent.stop()(cancel)?;
+        let below = below(&lock(&self.agents), agent.id);
+        let (transient, lasting): (Vec<_>, Vec<_>) =
+            below.iter().partition(|agent| agent.origin.is_transient);
+        let stopping: Vec<_> = lasting.into_iter().map(|agent| agent.stop()).collect();
+        transient.into_iter().for_each(|agent| self.dismiss(agent));
+        stopping.into_iter().try_for_each(|await_end| await_end(cancel))
+    }
+
+    /// Removes it and all below it, and returns when their files are in the archive.
+    pub fn kill(&self, agent: &Arc<Agent>) -> Result<()> {
+        // They stay listed until they are retired, so that the session's totals never dip.
+        let doomed = {
+            let agents = lock(&self.agents);
+            agents.get(agent.id).ok_or(Error::Gone)?;
+            let mut doomed = below(&agents, agent.id);
+            doomed.push(Arc::clone(agent));
+            doomed.iter().for_each(|agent| agent.end());
+            doomed
+        };
+        doomed.iter().map(|agent| self.retire(agent)).fold(Ok(()), Result::and)
+    }
+
+    /// Kills an agent where there is nobody to tell of a failure.
+    pub fn dismiss(&self, agent: &Arc<Agent>) {
+        if let Err(error @ Error::Storage { .. }) = self.kill(agent) {
+            log::error!("{error}");
+        }
+    }
+
+    fn retire(&self, agent: &Agent) -> Result<()> {
+        let paths = agent.await_end();
+        self.host.end_agent(&agent.id.to_string());
+        let mut agents = lock(&self.agents);
+        if agents.remove(agent.id).is_none() {
+            // Another killer, or the session's, got there first.
+            return Ok(());
+        }
+        agent.chat.close();
+        let own = agent.state(|state| state.stats.own);
+        let counted = self.change(|record| {
+            if record.last_retired.replace(agent.id) != Some(agent.id) {
+                record.retired += own;
+            }
+        });
+        // A full disk costs the totals this agent, but must not keep it from being removed.
+        counted.unwrap_or_else(|error| log::warn!("{error}"));
+        let removed = paths.iter().try_for_each(|path| self.discard(path));
+        self.announce_kill(agent);
+        removed
+    }
+
+    /// Waits out the agents and processes of a session whose life has been cancelled, and gives
+    /// the agents, which it no longer holds.
+    pub(super) fn wind_down(&self) -> Vec<Arc<Agent>> {
+        let agents = std::mem::take(&mut *lock(&self.agents)).all();
+        agents.iter().for_each(|agent| drop(agent.await_end()));
+        self.host.close();
+        agents
+    }
+
+    pub(super) fn announce_kill(&self, agent: &Agent) {
+        let (id, session, name) = (agent.id, self.name(), agent.name());
+        self.runtime
+            .events
+            .publish(Some(self.id), format_args!("agent.{id}.kill {session}/{name}"));
+    }
+
+    /// Archives a file or folder, or deletes it if the session is transient.
+    pub(super) fn discard(&self, path: &Path) -> Result<()> {
+        if !lock(&self.record).is_transient {
+            return self.runtime.archive.take(path);
+        }
+        let remove = if path.is_dir() { fs::remove_dir_all } else { fs::remove_file };
+        files::optional(remove(path)).map(drop).map_err(Error::at(path))
+    }
+
+    /// One agent that cannot be restored hides no other.
+    pub(super) fn restore_agents(self: &Arc<Self>) -> Result<()> {
+        for path in store::entries(&self.folder)? {
+            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+            if name.ends_with(".new") {
+                // A draft that a crash left. It is only in the way.
+                let _ = fs::remove_file(&path);
+            }
+            let Some(id) = name.strip_suffix(".jsonl").and_then(|id| id.parse().ok()) else {
+                continue;
+            };
+            let mut agents = lock(&self.agents);
+            match Agent::restore(self.site(), id, |name| agents.usable(id, name)) {
+                Ok(agent) => agents.insert(id, agent.name(), agent),
+                Err(error) => self.runtime.report(&error),
+            }
+        }
+        let last_retired = lock(&self.record).last_retired;
+        let half_retired = last_retired.and_then(|id| lock(&self.agents).get(id));
+        let transient = self.agents().into_iter().filter(|agent| agent.origin.is_transient);
+        half_retired.into_iter().chain(transient).for_each(|agent| self.dismiss(&agent));
+        Ok(())
+    }
+}
+
+fn makers<'a>(agents: &'a Roster<Agent>, agent: &Agent) -> impl Iterator<Item = Uuid> + use<'a> {
+    std::iter::successors(agent.origin.maker, |maker| agents.get(*maker)?.origin.maker)
+}
+
+/// The deepest first.
+fn below(agents: &Roster<Agent>, top: Uuid) -> Vec<Arc<Agent>> {
+    let depth = |agent: &Agent| makers(agents, agent).position(|maker| maker == top);
+    let mut below: Vec<Arc<Agent>> =
+        agents.iter().filter(|agent| depth(agent).is_some()).cloned().collect();
+    below.sort_by_key(|agent| std::cmp::Reverse(depth(agent)));
+    below
+}

@@ -1,0 +1,179 @@
+//! Making and setting up agents. What an agent makes lies within its own folder, rights and budgets.
+
+use std::fmt::Display;
+use std::sync::{Arc, LazyLock};
+
+use base::{Cancel, fields, lock, places};
+use toolsrv::Folder;
+
+use super::Session;
+use crate::agent::{Agent, Origin, State};
+use crate::error::{Error, Result};
+use crate::settings::{self, Overrides, Settings};
+
+static MAX_MADE: LazyLock<usize> = LazyLock::new(|| places::limit("OLLIE_MAX_AGENTS", 64));
+
+/// A request to `agent/new`.
+pub struct Birth {
+    name: Option<String>,
+    /// With one, it is a sub-agent.
+    pub prompt: Option<String>,
+    changes: Changes,
+}
+
+/// The `cwd` of a request, and its settings.
+#[derive(Default)]
+struct Changes {
+    cwd: Option<String>,
+    settings: Vec<(&'static str, String)>,
+}
+
+impl Birth {
+    pub fn parse(request: &str) -> Result<Self> {
+        let mut birth = Self { name: None, prompt: None, changes: Changes::default() };
+        for pair in fields::parse(request) {
+            let (key, value) = pair?;
+            match settings::canonical_key(key, &["cwd", "name", "agent", "prompt"])? {
+                "name" => birth.name = Some(value).filter(|name| !name.is_empty()),
+                "prompt" if value.trim().is_empty() => return Err(Error::invalid("empty prompt")),
+                "prompt" => birth.prompt = Some(value),
+                key => birth.changes.set(key, value),
+            }
+        }
+        Ok(birth)
+    }
+}
+
+impl Changes {
+    fn set(&mut self, key: &'static str, value: String) {
+        if key == "cwd" {
+            self.cwd = Some(value).filter(|cwd| !cwd.is_empty());
+        } else {
+            self.settings.retain(|(earlier, _)| *earlier != key);
+            self.settings.push((key, value));
+        }
+    }
+}
+
+impl Session {
+    /// `maker` is the agent that asks, unless it is the owner.
+    pub fn create_agent(
+        self: &Arc<Self>,
+        birth: &Birth,
+        maker: Option<&Agent>,
+        cancel: &Cancel,
+    ) -> Result<Arc<Agent>> {
+        let mut overrides = Overrides::default();
+        overrides.apply(&birth.changes.settings);
+        let makers_folder: Option<Folder> =
+            maker.map(|maker| maker.state(|state| state.folder.clone()));
+        let folder = match (&birth.changes.cwd, makers_folder) {
+            (Some(cwd), within) => self.host.open_folder(cwd, within.as_ref(), cancel)?,
+            (None, Some(folder)) => folder,
+            (None, None) => return Err(Error::invalid("cwd is required: give cwd=/the/folder")),
+        };
+        if let Some(maker) = maker {
+            inherit(&mut overrides, &maker.settings()?)?;
+        }
+        overrides.resolve()?.check(&self.runtime.backends)?;
+        let origin =
+            Origin { maker: maker.map(|maker| maker.id), is_transient: birth.prompt.is_some() };
+        self.admit(birth.name.as_deref(), maker, None, |name| {
+            State::new(name, folder, overrides, origin)
+        })
+    }
+
+    pub fn fork(self: &Arc<Self>, parent: &Agent, name: Option<&str>) -> Result<Arc<Agent>> {
+        self.admit(name, None, Some(parent), |name| parent.state_for_fork(name))
+    }
+
+    /// Takes the `key=value` pairs of `cfg`, all or none.
+    pub fn configure(&self, agent: &Agent, request: &str, cancel: &Cancel) -> Result<()> {
+        let mut changes = Changes::default();
+        for pair in fields::parse(request) {
+            let (key, value) = pair?;
+            changes.set(settings::canonical_key(key, &["cwd", "agent"])?, value);
+        }
+        let folder =
+            changes.cwd.map(|cwd| self.host.open_folder(&cwd, None, cancel)).transpose()?;
+        agent.change(|state| {
+            state.settings.apply(&changes.settings);
+            if let Some(folder) = folder {
+                state.folder = folder;
+            }
+            state.settings.resolve()?.check(&self.runtime.backends)
+        })
+    }
+
+    fn admit(
+        self: &Arc<Self>,
+        name: Option<&str>,
+        maker: Option<&Agent>,
+        parent: Option<&Agent>,
+        state: impl FnOnce(String) -> State,
+    ) -> Result<Arc<Agent>> {
+        let mut agents = lock(&self.agents);
+        // Killing happens under this lock too, so nothing is born to what is dying.
+        if !self.is_alive() || maker.is_some_and(|maker| !maker.is_alive()) {
+            return Err(Error::Gone);
+        }
+        let limit = *MAX_MADE;
+        if maker.is_some()
+            && agents.iter().filter(|agent| agent.origin.maker.is_some()).count() >= limit
+        {
+            return Err(Error::Limit(format!(
+                "too many agents: the limit is {limit} made by agents in a session (OLLIE_MAX_AGENTS)"
+            )));
+        }
+        let (id, name) = agents.newcomer(name)?;
+        let agent = Agent::create(self.site(), id, state(name.clone()), parent)?;
+        self.runtime
+            .events
+            .publish(Some(self.id), format_args!("agent.{id}.new {}/{name}", self.name()));
+        agents.insert(id, name, Arc::clone(&agent));
+        Ok(agent)
+    }
+}
+
+/// Gives a new agent its maker's model unless it has its own, and limits no wider than its maker's.
+/// They are written into its overrides, so no later edit of a profile can widen them.
+fn inherit(overrides: &mut Overrides, maker: &Settings) -> Result<()> {
+    let Some(depth) = maker.max_depth.checked_sub(1) else {
+        return Err(Error::Limit("maxDepth reached: this agent may not make agents".into()));
+    };
+    let own = overrides.resolve()?;
+    if own.backend.is_none() {
+        overrides.set("backend", maker.backend.as_deref().unwrap_or_default());
+        overrides
+            .set("model", own.model.as_ref().or(maker.model.as_ref()).map_or("", String::as_str));
+    }
+    // `true` is the narrower.
+    confine(
+        overrides,
+        "readOnly",
+        Some(own.read_only),
+        maker.read_only.then_some(true),
+        |own, _| !own,
+    )?;
+    confine(overrides, "maxDepth", Some(own.max_depth), Some(depth), u64::gt)?;
+    confine(overrides, "maxSteps", Some(own.max_steps), Some(maker.max_steps), u64::gt)?;
+    confine(overrides, "maxCost", own.max_cost, maker.max_cost, f64::gt)?;
+    confine(overrides, "maxTotalTokens", own.max_total_tokens, maker.max_total_tokens, u64::gt)
+}
+
+/// What was asked for outright is refused if it is wider than `bound`. A default is narrowed.
+fn confine<T: Display>(
+    overrides: &mut Overrides,
+    key: &str,
+    own: Option<T>,
+    bound: Option<T>,
+    is_wider: fn(&T, &T) -> bool,
+) -> Result<()> {
+    let Some(bound) = bound else { return Ok(()) };
+    match own.filter(|own| !is_wider(own, &bound)) {
+        Some(own) => overrides.set(key, own),
+        None if overrides.has(key) => return Err(Error::Denied),
+        None => overrides.set(key, bound),
+    }
+    Ok(())
+}

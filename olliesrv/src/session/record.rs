@@ -1,0 +1,57 @@
+//! What a session stores beside its agents: `session.json`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use base::files;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::agent::Totals;
+use crate::error::{Error, Result};
+use crate::store;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Record {
+    pub version: u64,
+    pub name: String,
+    pub remote: Option<String>,
+    /// Nothing of it is synced, archived or restored.
+    #[serde(skip)]
+    pub is_transient: bool,
+    pub is_shared: bool,
+    pub env: BTreeMap<String, String>,
+    pub bypass_policy: String,
+    /// The calls to which the owner said `always`.
+    pub always: Vec<Value>,
+    /// For each folder, the exact text of the project policy that the owner trusts.
+    pub trusted: BTreeMap<String, String>,
+    /// The totals of agents that have been removed.
+    pub retired: Totals,
+    /// The last of those. A crash may have left its files here, and it must not count twice.
+    pub last_retired: Option<Uuid>,
+}
+
+impl Record {
+    /// Nothing if the session was never completely made.
+    pub fn load(folder: &Path) -> Result<Option<Self>> {
+        let path = path_in(folder);
+        let Some(json) = files::optional(std::fs::read(&path)).map_err(Error::at(&path))? else {
+            return Ok(None);
+        };
+        store::check_version(&path, &json)?;
+        serde_json::from_slice(&json).map_err(store::damaged(&path, 0))
+    }
+
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        let path = path_in(folder);
+        let mut json = serde_json::to_vec(self).map_err(store::damaged(&path, 0))?;
+        json.push(b'\n');
+        files::replace(&path, &json).map_err(Error::at(&path))
+    }
+}
+
+fn path_in(folder: &Path) -> PathBuf {
+    folder.join("session.json")
+}

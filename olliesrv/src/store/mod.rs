@@ -1,0 +1,40 @@
+//! The data folder. docs/storage.md describes what is in it.
+
+mod archive;
+mod journal;
+mod lock;
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+pub use self::archive::Archive;
+pub use self::journal::{Journal, Reader};
+pub use self::lock::Lock;
+use crate::error::{Error, Result};
+
+/// The version of every stored format. Raise it for any change that an older release would misread.
+pub const VERSION: u64 = 1;
+
+/// Refuses a newer format. `json` is an object that has a `version`.
+pub fn check_version(path: &Path, json: &[u8]) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+    match serde_json::from_slice(json).map_err(damaged(path, 0))? {
+        Versioned { version: ..=VERSION } => Ok(()),
+        Versioned { version } => Err(Error::NewerFormat { path: path.to_owned(), version }),
+    }
+}
+
+pub fn damaged(path: &Path, offset: u64) -> impl Fn(serde_json::Error) -> Error {
+    move |cause| Error::Damaged { path: path.to_owned(), offset, cause: cause.to_string() }
+}
+
+/// The paths in a folder. One that does not exist has none.
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = base::files::optional(std::fs::read_dir(folder)).map_err(Error::at(folder))?;
+    let paths = entries.into_iter().flatten().map(|entry| entry.map(|entry| entry.path()));
+    paths.collect::<Result<_, _>>().map_err(Error::at(folder))
+}
