@@ -151,7 +151,7 @@ fn fault_12_gemini_is_sent_no_unsigned_call() {
 #[test]
 fn fault_13_reasoning_content_goes_to_deepseek_and_not_to_mistral() {
     for (kind, model, wants_it) in
-        [("deepseek", "deepseek-chat", true), ("openai", "mistral-large", false)]
+        [("deepseek", "deepseek-chat", true), ("mistral", "mistral-large", false)]
     {
         let rig = Rig::with(
             kind,
@@ -167,7 +167,7 @@ fn fault_13_reasoning_content_goes_to_deepseek_and_not_to_mistral() {
 #[test]
 fn fault_14_mistral_gets_ids_of_nine_letters_and_digits() {
     let rig =
-        Rig::with("mistral", "model = mistral-large", Provider::script([Reply::text("Done.")]));
+        Rig::with("openai", "model = mistral-large", Provider::script([Reply::text("Done.")]));
     rig.step(&mut [foreign_round("toolu_01ABCDEFGHIJK"), foreign_round("Ab3dEf6hI")].concat());
     let ids = rig
         .last()

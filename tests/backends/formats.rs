@@ -232,13 +232,15 @@ fn an_image_that_is_refused_does_not_end_the_conversation() {
         "openai",
         [
             refusal(500, "image input is not supported - hint: provide the mmproj"),
+            look(),
             Reply::text("ok"),
         ],
     );
     let mut history = foreign_round("call_1");
     add_image(&mut history[2]);
-    assert_eq!(rig.step(&mut history).text, "ok");
+    rig.step(&mut history);
     assert_has(&rig.last().results()[0], &["image is left out"]);
+    assert_eq!(rig.step(&mut history).text, "ok");
     assert!(!rig.last().body.to_string().contains("iVBORw0K"));
 }
 

@@ -2,10 +2,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod catalogue;
+mod daemon;
 mod errors;
 mod faults;
 mod formats;
 mod logins;
+mod network;
+mod oneshot;
 mod recordings;
 mod rig;
 mod settings;

@@ -22,6 +22,8 @@ pub struct Model {
 
 const BACK_OFF: [Duration; 3] =
     [Duration::from_millis(500), Duration::from_millis(1500), Duration::from_millis(4500)];
+const MISTRAL_FAMILIES: [&str; 7] =
+    ["mistral", "mixtral", "ministral", "magistral", "devstral", "codestral", "pixtral"];
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 /// How long usage or an end marker may lag behind the reason for stopping.
 const EPILOGUE: Duration = Duration::from_secs(5);
@@ -60,7 +62,7 @@ impl Model {
         let fallback = (settings.vendor.api == Api::Ollama).then_some(wire::OLLAMA_CONTEXT);
         offer.context = settings.context.or(offer.context).or(fallback);
         offer.prices = settings.prices.or(offer.prices.filter(|_| provider.is_priced()));
-        Ok(Self { dialect: settings.dialect(&offer.name), provider, offer })
+        Ok(Self { dialect: settings.dialect(), provider, offer })
     }
 
     pub fn backend(&self) -> &str {
@@ -130,11 +132,18 @@ impl Model {
     fn prompt<'a>(&'a self, request: &Request<'a>, changes: &Changes) -> Prompt<'a> {
         let (mut changes, vendor) = (*changes, self.provider.settings.vendor);
         changes.quirks.wants_adaptive_thinking |= self.offer.needs_adaptive_thinking;
-        changes.quirks.wants_strict_turns |= self.dialect == Dialect::Mistral;
+        changes.quirks.wants_strict_turns |= vendor.api == Api::Chat && self.is_mistrals();
         let needs_responses = self.offer.needs_responses || changes.quirks.wants_responses;
         let api = if needs_responses { Api::Responses } else { vendor.api };
         let maker = format!("{}:{}/{}", Format::of(api).name, self.backend(), self.name());
         Prompt::new(request, &self.offer, api, self.dialect, maker, &changes)
+    }
+
+    /// Mistral's rules are those of its tokenizer, so they hold on other servers too.
+    fn is_mistrals(&self) -> bool {
+        let name = self.name().to_lowercase();
+        self.dialect == Dialect::Mistral
+            || MISTRAL_FAMILIES.iter().any(|family| name.contains(family))
     }
 
     fn attempt(

@@ -60,7 +60,7 @@ impl Provider {
     }
 
     pub fn is_priced(&self) -> bool {
-        self.settings.prices.is_some() || self.settings.dialect("") == Dialect::OpenRouter
+        self.settings.prices.is_some() || self.settings.dialect() == Dialect::OpenRouter
     }
 
     pub fn forget(&self) {

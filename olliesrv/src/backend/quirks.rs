@@ -8,9 +8,9 @@ use base::{lock, text};
 
 use super::config::{Api, Dialect};
 use super::failure::Failure;
-use super::wire::{Prompt, Turn};
+use super::wire::Prompt;
 use super::{ErrorKind, Generation};
-use crate::message::{Message, Reasoning};
+use crate::message::Message;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Quirks {
@@ -22,7 +22,6 @@ pub struct Quirks {
     pub refuses_stream_options: bool,
     pub refuses_sampling: bool,
     pub refuses_thinking: bool,
-    pub refuses_images: bool,
     pub refuses_echo_field: bool,
 }
 
@@ -32,18 +31,26 @@ pub struct Changes {
     pub quirks: Quirks,
     /// The reasoning of this many messages, from the start, is left out.
     pub void_messages: usize,
+    /// Likewise their images.
+    pub imageless_messages: usize,
     output_limit: Option<u64>,
 }
 
 /// The changes that worked, so that later requests are not refused first.
 #[derive(Default)]
-pub struct Lessons {
-    quirks: Mutex<BTreeMap<String, Quirks>>,
-    /// Fingerprints of the last reasoning in each request whose signatures were refused.
-    void: Mutex<VecDeque<u64>>,
+pub struct Lessons(Mutex<BTreeMap<String, Lesson>>);
+
+#[derive(Clone, Default)]
+struct Lesson {
+    quirks: Quirks,
+    /// The marks of the last reasoning or image in requests that were refused for one. Later ones
+    /// are still sent: they are signed anew, or may be of another size or kind.
+    refused: VecDeque<u64>,
 }
 
-const VOID_KEPT: usize = 1024;
+const REFUSED_KEPT: usize = 256;
+const STALE_REASONING: [&str; 5] =
+    ["signature", "encrypted", "`thinking`", "type 'reasoning'", "reasoning_opaque"];
 /// With less room than this for a reply, it is the prompt that must shrink.
 const LEAST_OUTPUT: u64 = 256;
 
@@ -59,67 +66,22 @@ impl Changes {
         if self.quirks.refuses_thinking { generation.without_reasoning() } else { generation }
     }
 
-    /// What to try after `prompt` met with `failure`, if anything.
+    /// What to try after `prompt`, a history of so many `messages`, met with `failure`.
     pub fn after(self, failure: &Failure, prompt: &Prompt<'_>, messages: usize) -> Option<Self> {
-        let (mut next, generation) = (self, &prompt.generation);
-        let says = |phrases: &[&str]| failure.mentions(phrases);
-        let is_chat = prompt.api == Api::Chat;
-        let echoes = prompt
-            .turns
-            .iter()
-            .any(|turn| matches!(turn, Turn::Assistant(said) if said.reasoning.is_some()));
-        let quirks = &mut next.quirks;
+        let mut next = self;
         match failure.kind {
             ErrorKind::Overflow if failure.status == Some(413) && self.output_limit.is_none() => {
-                next.output_limit = lower_limit(generation.output_limit()?, &failure.detail);
+                next.output_limit = lower_limit(prompt.generation.output_limit()?, &failure.detail);
             }
-            // llama.cpp answers 500 for these two.
-            ErrorKind::Invalid | ErrorKind::Server
-                if prompt.has_images() && says(&["image", "vision", "multimodal"]) =>
-            {
-                quirks.refuses_images = true;
-            }
-            ErrorKind::Invalid | ErrorKind::Server
-                if is_chat
-                    && says(&[
-                        "must alternate",
-                        "role 'user' after role 'tool'",
-                        "length of 9",
-                        "length 9",
-                    ]) =>
-            {
-                quirks.wants_strict_turns = true;
-            }
-            ErrorKind::Invalid => {
-                if echoes
-                    && says(&[
-                        "signature",
-                        "encrypted",
-                        "`thinking`",
-                        "type 'reasoning'",
-                        "reasoning_opaque",
-                    ])
-                {
+            // llama.cpp answers 500 for what its model or its chat template cannot take.
+            ErrorKind::Invalid | ErrorKind::Server => {
+                if prompt.has_images() && failure.mentions(&["image", " vision", "multimodal"]) {
+                    next.imageless_messages = messages;
+                }
+                if prompt.has_reasoning() && failure.mentions(&STALE_REASONING) {
                     next.void_messages = messages;
                 }
-                quirks.refuses_echo_field |= is_chat
-                    && echoes
-                    && says(&["reasoning_content", "'reasoning'", "\"reasoning\""])
-                    && !says(&["must be passed", "missing"]);
-                quirks.refuses_stream_options |= is_chat && says(&["stream_options"]);
-                quirks.wants_completion_tokens |= is_chat
-                    && generation.max_tokens.is_some()
-                    && says(&["'max_completion_tokens' instead"]);
-                quirks.wants_responses |=
-                    prompt.dialect == Dialect::Copilot && says(&["/chat/completions endpoint"]);
-                quirks.wants_adaptive_thinking |=
-                    generation.reasons() == Some(true) && says(&["adaptive"]);
-                quirks.refuses_thinking |=
-                    generation.reasons().is_some() && says(&["does not support thinking"]);
-                quirks.refuses_thinking |= says(&["encrypted content is not supported"]);
-                quirks.refuses_sampling |= *generation != generation.clone().without_sampling()
-                    && says(&["temperature", "top_p", "top_k"])
-                    && says(&["support", "deprecated", "cannot both"]);
+                next.quirks.note(failure, prompt);
             }
             _ => {}
         }
@@ -127,41 +89,77 @@ impl Changes {
     }
 }
 
+impl Quirks {
+    /// A quirk is taken up only if it would change the request.
+    fn note(&mut self, failure: &Failure, prompt: &Prompt<'_>) {
+        let says = |phrases: &[&str]| failure.mentions(phrases);
+        let generation = &prompt.generation;
+        if prompt.api == Api::Chat {
+            self.wants_strict_turns |=
+                says(&["must alternate", "after role 'tool'", "length of 9"]);
+            self.wants_completion_tokens |=
+                generation.max_tokens.is_some() && says(&["'max_completion_tokens' instead"]);
+            self.wants_responses |=
+                prompt.dialect == Dialect::Copilot && says(&["/chat/completions endpoint"]);
+            self.refuses_stream_options |= says(&["stream_options"]);
+            self.refuses_echo_field |= prompt.has_reasoning()
+                && says(&["reasoning_content", "'reasoning'", r#""reasoning""#])
+                && !says(&["must be passed", "missing"]);
+        }
+        self.wants_adaptive_thinking |= generation.reasons() == Some(true) && says(&["adaptive"]);
+        self.refuses_thinking |= says(&["encrypted content is not supported"])
+            || generation.reasons().is_some() && says(&["does not support thinking"]);
+        self.refuses_sampling |= *generation != generation.clone().without_sampling()
+            && says(&["temperature", "top_p", "top_k"])
+            && says(&["support", "deprecated", "cannot both"]);
+    }
+}
+
 impl Lessons {
     pub fn forget(&self) {
-        lock(&self.quirks).clear();
+        lock(&self.0).clear();
     }
 
     pub fn recall(&self, model: &str, messages: &[Message]) -> Changes {
-        let void = lock(&self.void).clone();
-        let is_void = |message| {
-            reasoning(message).is_some_and(|reasoning| void.contains(&fingerprint(reasoning)))
+        let Some(lesson) = lock(&self.0).get(model).cloned() else { return Changes::default() };
+        let through_last_refused = |mark: Mark| {
+            let is_refused =
+                |message| mark(message).is_some_and(|mark| lesson.refused.contains(&mark));
+            messages.iter().rposition(is_refused).map_or(0, |index| index + 1)
         };
-        let last_void = if void.is_empty() { None } else { messages.iter().rposition(is_void) };
         Changes {
-            quirks: lock(&self.quirks).get(model).copied().unwrap_or_default(),
-            void_messages: last_void.map_or(0, |index| index + 1),
+            quirks: lesson.quirks,
+            void_messages: through_last_refused(reasoning_mark),
+            imageless_messages: through_last_refused(image_mark),
             output_limit: None,
         }
     }
 
     pub fn learn(&self, model: &str, messages: &[Message], changes: &Changes) {
-        // One image may be refused for its size or kind, which says nothing of the next.
-        lock(&self.quirks).insert(model.into(), Quirks { refuses_images: false, ..changes.quirks });
-        if let Some(last) = messages.iter().take(changes.void_messages).rev().find_map(reasoning) {
-            let mut void = lock(&self.void);
-            void.push_front(fingerprint(last));
-            void.truncate(VOID_KEPT);
-        }
+        let last = |count, mark: Mark| messages.iter().take(count).rev().find_map(mark);
+        let marks = [
+            last(changes.void_messages, reasoning_mark),
+            last(changes.imageless_messages, image_mark),
+        ];
+        let mut lessons = lock(&self.0);
+        let lesson = lessons.entry(model.into()).or_default();
+        lesson.quirks = changes.quirks;
+        marks.into_iter().flatten().for_each(|mark| lesson.refused.push_front(mark));
+        lesson.refused.truncate(REFUSED_KEPT);
     }
 }
 
-fn reasoning(message: &Message) -> Option<&Reasoning> {
-    if let Message::Assistant(answer) = message { answer.reasoning.as_ref() } else { None }
+/// Lets a message be known again, if it has what a provider may refuse.
+type Mark = fn(&Message) -> Option<u64>;
+
+fn reasoning_mark(message: &Message) -> Option<u64> {
+    let Message::Assistant(answer) = message else { return None };
+    Some(text::fingerprint(answer.reasoning.as_ref()?.echo.to_string().as_bytes()))
 }
 
-fn fingerprint(reasoning: &Reasoning) -> u64 {
-    text::fingerprint(reasoning.echo.to_string().as_bytes())
+fn image_mark(message: &Message) -> Option<u64> {
+    let Message::Tool(result) = message else { return None };
+    Some(text::fingerprint(result.images.first()?.data.as_bytes()))
 }
 
 /// Groq counts the output limit against the minute's tokens, and says `Limit 6000, Requested 9000`.

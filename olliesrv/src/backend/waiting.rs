@@ -67,3 +67,24 @@ pub fn aside<T: Send + 'static>(
         outcome.wait_until(cancel, Some(deadline), Option::take).map_err(io::Error::other)?;
     waited.unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// As a name server that never answers would leave it.
+    #[test]
+    fn a_call_that_is_stuck_is_left_behind() {
+        let cancel = Cancel::new();
+        let (_keep, never) = std::sync::mpsc::channel::<()>();
+        let switch = cancel.clone();
+        let stuck = move || {
+            switch.cancel();
+            never.recv().map_err(io::Error::other)
+        };
+        let error = aside(&cancel, Instant::now() + Duration::from_secs(900), stuck).unwrap_err();
+        assert_eq!(error.to_string(), Cancelled.to_string());
+    }
+}

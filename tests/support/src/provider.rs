@@ -162,6 +162,9 @@ impl Server {
                 }
             };
             reply.send(stream, &request, &self.stopped)?;
+            if request.header("connection").is_some_and(|word| word.eq_ignore_ascii_case("close")) {
+                break;
+            }
         }
         Ok(())
     }

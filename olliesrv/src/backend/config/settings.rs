@@ -146,11 +146,11 @@ impl Settings {
         Ok(self)
     }
 
-    /// `type = openai` covers many vendors, so the host, the name and the model have their say.
-    pub fn dialect(&self, model: &str) -> Dialect {
+    /// `type = openai` covers many vendors, so the host and the name have their say.
+    pub fn dialect(&self) -> Dialect {
         match &self.url {
             Some(url) if self.vendor.dialect == Dialect::OpenAi => {
-                Vendor::guess_dialect(url, &self.name, model)
+                Vendor::guess_dialect(url, &self.name)
             }
             _ => self.vendor.dialect,
         }

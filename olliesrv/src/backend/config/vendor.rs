@@ -117,20 +117,15 @@ impl Vendor {
         })
     }
 
-    pub fn guess_dialect(url: &Url, name: &str, model: &str) -> Dialect {
+    pub fn guess_dialect(url: &Url, name: &str) -> Dialect {
         let chats = || VENDORS.iter().filter(|vendor| vendor.api == Api::Chat);
         let by_name = |vendor: &&Vendor| {
             !matches!(vendor.dialect, Dialect::OpenAi | Dialect::Copilot)
                 && text::same_key(vendor.name, name)
         };
-        let model = model.to_lowercase();
-        let families =
-            ["mistral", "mixtral", "ministral", "magistral", "devstral", "codestral", "pixtral"];
         match chats().find(|vendor| vendor.serves(url)).or_else(|| chats().find(by_name)) {
             Some(vendor) => vendor.dialect,
             None if url.is_within("openai.azure.com") => Dialect::OpenAi,
-            // The rules are those of their tokenizer, so they hold on other servers too.
-            None if families.iter().any(|family| model.contains(family)) => Dialect::Mistral,
             None => Dialect::Common,
         }
     }

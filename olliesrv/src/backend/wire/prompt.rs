@@ -111,7 +111,9 @@ impl<'a> Prompt<'a> {
                     let said = Said { whole_text: &answer.text, calls: calls.collect(), reasoning };
                     prompt.turns.push(Turn::Assistant(said));
                 }
-                Message::Tool(result) => prompt.add_result(result),
+                Message::Tool(result) => {
+                    prompt.add_result(result, index < changes.imageless_messages)
+                }
             }
         }
         if !matches!(prompt.turns.first(), Some(Turn::User(_))) {
@@ -138,6 +140,12 @@ impl<'a> Prompt<'a> {
         outgoing
     }
 
+    pub fn has_reasoning(&self) -> bool {
+        self.turns
+            .iter()
+            .any(|turn| matches!(turn, Turn::Assistant(said) if said.reasoning.is_some()))
+    }
+
     pub fn has_images(&self) -> bool {
         self.turns
             .iter()
@@ -153,7 +161,7 @@ impl<'a> Prompt<'a> {
         Json::list(tools).unless_empty()
     }
 
-    fn add_result(&mut self, result: &'a ToolResult) {
+    fn add_result(&mut self, result: &'a ToolResult, is_imageless: bool) {
         if !matches!(self.turns.last(), Some(Turn::Results(_))) {
             self.turns.push(Turn::Results(Vec::new()));
         }
@@ -163,7 +171,7 @@ impl<'a> Prompt<'a> {
         };
         let Some(call) = said.calls.get(results.len()) else { return };
         let (text, images) = match (&result.images[..], unless_blank(&result.text)) {
-            ([_, ..], _) if self.quirks.refuses_images => (
+            ([_, ..], _) if is_imageless => (
                 format!("{}\n(An image is left out: the model refused it.)", result.text).into(),
                 &[][..],
             ),

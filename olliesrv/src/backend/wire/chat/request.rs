@@ -9,10 +9,13 @@ use crate::backend::wire::prompt::{NOTHING_SAID, Said, data_url, images};
 use crate::backend::wire::{Outgoing, Prompt, Turn};
 
 pub fn write(prompt: &Prompt<'_>, _: &Access) -> Outgoing {
+    // Mistral reports usage unasked.
+    let asks_for_usage =
+        !prompt.quirks.refuses_stream_options && prompt.dialect != Dialect::Mistral;
     let mut body = object! {
         "model": &prompt.model.name,
         "stream": true,
-        "stream_options": (!prompt.quirks.refuses_stream_options).then(|| object! {"include_usage": true}),
+        "stream_options": asks_for_usage.then(|| object! {"include_usage": true}),
         "tools": prompt.functions(),
         "messages": messages(prompt),
         "tool_choice": prompt.forbid_calls.then_some("none"),
