@@ -20,7 +20,12 @@ fn main() -> ExitCode {
         eprintln!("usage: manuals DIR");
         return ExitCode::from(2);
     };
-    let programs = [frontends::o::command(), frontends::gateway::command(), p9::cli::command()];
+    let programs = [
+        olliesrv::cli::command(),
+        frontends::o::command(),
+        frontends::gateway::command(),
+        p9::cli::command(),
+    ];
     match programs.into_iter().try_for_each(|program| write(program, Path::new(share))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -40,8 +40,8 @@ pub enum Update {
     Past(Vec<String>, Vec<Entry>),
     Entries(Vec<Entry>),
     Status(Box<Status>),
-    /// What was typed, and why the daemon would not take it.
-    Refused(String, String),
+    /// What was typed and not taken, and why, unless the chat itself says.
+    Refused(String, Option<String>),
     /// The daemon has gone. A status follows when it is back.
     Lost,
     /// Nothing follows, as when the agent has been killed.
@@ -149,17 +149,18 @@ impl Shared {
             }),
             Some(file) => file,
         };
-        let send =
-            |mut file: p9::File| Ok(file.write(text.as_bytes()).and_then(|()| file.close())?);
-        match file.and_then(send) {
+        let written = file.and_then(|mut file| Ok(file.write(text.as_bytes()).map(|()| file)?));
+        match written.map(p9::File::close) {
             Err(error) => self.refuse(text, &error),
+            Ok(Err(p9::Error::Refused(_))) => (self.deliver)(Update::Refused(text, None)),
+            Ok(Err(error)) => self.refuse(text, &error.into()),
             // No event tells of a prompt that was queued, or of a changed setting.
-            Ok(()) => drop(connected.map(|daemon| self.refresh(&daemon))),
+            Ok(Ok(())) => drop(connected.map(|daemon| self.refresh(&daemon))),
         }
     }
 
     fn refuse(&self, text: String, error: &Error) {
-        (self.deliver)(Update::Refused(text, error.to_string()));
+        (self.deliver)(Update::Refused(text, Some(error.to_string())));
     }
 
     fn follow_daemons(&self, mut daemon: Daemon, nudged: &PipeReader) {
@@ -228,6 +229,9 @@ impl Shared {
         while let Some(bytes) = chat.read().ok().filter(|bytes| !bytes.is_empty()) {
             reading.position += bytes.len() as u64;
             let entries = reading.story.feed(&bytes);
+            if entries.iter().any(|entry| matches!(entry, Entry::Speech(_) | Entry::Call(_))) {
+                daemon.keep();
+            }
             let has_answer = entries.iter().any(|entry| matches!(entry, Entry::Info(_)));
             (self.deliver)(Update::Entries(entries));
             if has_answer {

@@ -79,6 +79,10 @@ impl Output {
         Self { text, is_diff: language == "diff", failed: failure.is_some() }
     }
 
+    pub fn is_in(&self, message: &str) -> bool {
+        message.contains(self.text.trim())
+    }
+
     fn summary(&self) -> Line {
         let summary = match self.text.trim().lines().count() {
             0 => return Line::default(),

@@ -3,18 +3,22 @@
 use std::ops::Deref;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use base::places;
+use base::{Cancel, places};
 use p9::{Access, Client};
 
-use super::Error;
 use super::locks::{Lock, Subject};
+use super::{Error, spawn};
 use crate::index::{self, Row};
+
+const BRIEF: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Daemon {
     client: Client,
-    is_just_started: bool,
+    is_just_started: Arc<AtomicBool>,
     presence: Arc<Lock>,
 }
 
@@ -31,36 +35,53 @@ impl Daemon {
         match Client::connect(None) {
             Err(p9::Error::Unreachable { .. }) if places::variable("OLLIE_ADDR").is_none() => {
                 run_olliesrv("start")?;
-                Ok(Self { client: Client::connect(None)?, is_just_started: true, presence })
+                Ok(Self {
+                    client: Client::connect(None)?,
+                    is_just_started: Arc::new(true.into()),
+                    presence,
+                })
             }
-            client => Ok(Self { client: client?, is_just_started: false, presence }),
+            client => Ok(Self { client: client?, is_just_started: Arc::default(), presence }),
         }
     }
 
     /// Connects only to one that is running.
     pub fn dial() -> Result<Self, Error> {
         let presence = Arc::new(Subject::Daemon.share());
-        Ok(Self { client: Client::connect(None)?, is_just_started: false, presence })
+        Ok(Self { client: Client::connect(None)?, is_just_started: Arc::default(), presence })
     }
 
     /// A daemon keeps the environment that it was started in. If that gave it no usable backend,
     /// leaving it would make exporting a key and trying again fail in the same way.
-    pub fn stop_if_just_started(&self) {
+    pub fn stop_if_just_started(&self) -> bool {
         let is_quiet = |rows: Vec<Row>| rows.iter().all(|row| matches!(&*row.state, "" | "idle"));
-        if self.is_just_started
+        self.is_just_started.load(Ordering::Relaxed)
             && self.presence.try_hold_alone()
             && self.index().is_ok_and(is_quiet)
-        {
-            // The command's own result is what the user needs to hear about.
-            let _ = run_olliesrv("stop");
-        }
+            && run_olliesrv("stop").is_ok()
     }
 
     /// The same, for a command that has not found out by asking a model.
-    pub fn stop_if_started_without_backend(&self) {
-        if self.is_just_started && !self.read("backends").is_ok_and(|list| !list.is_empty()) {
-            self.stop_if_just_started();
-        }
+    pub fn stop_if_started_without_backend(&self) -> bool {
+        let has_none = |checks: String| !checks.lines().any(|line| line.starts_with("ok\tbackend"));
+        self.is_just_started.load(Ordering::Relaxed)
+            && self.briefly(|client| client.read("doctor")).is_ok_and(has_none)
+            && self.stop_if_just_started()
+    }
+
+    /// Notes that a model has answered, so that it is left running whatever happens later.
+    pub fn keep(&self) {
+        self.is_just_started.store(false, Ordering::Relaxed);
+    }
+
+    /// For a request that may have to wait for a provider, and is not worth a long wait.
+    pub fn briefly<T>(&self, request: impl FnOnce(&Client) -> p9::Result<T>) -> Result<T, Error> {
+        let (late, done) = (Cancel::new(), Cancel::new());
+        let (client, timer) = (self.with_cancel(&late), done.clone());
+        spawn(move || timer.sleep(BRIEF).map_or((), |()| late.cancel()))?;
+        let result = request(&client);
+        done.cancel();
+        Ok(result?)
     }
 
     pub fn index(&self) -> Result<Vec<Row>, Error> {

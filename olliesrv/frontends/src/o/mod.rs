@@ -74,7 +74,9 @@ fn run(command: Command) -> Result<u8, Error> {
 fn connected(action: impl FnOnce(&Daemon) -> Result<(), Error>) -> Result<(), Error> {
     let daemon = Daemon::start()?;
     let result = action(&daemon);
-    daemon.stop_if_started_without_backend();
+    if daemon.stop_if_started_without_backend() {
+        error::complain("no backend answers, so the daemon was not left running; see `o doctor`");
+    }
     result
 }
 
@@ -89,5 +91,5 @@ fn show(lines: &[Line]) -> Result<(), Error> {
 
 /// Starts a thread that ends with the process at the latest.
 fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
-    std::thread::Builder::new().spawn(work).map(drop).map_err(Error::system("start a thread"))
+    base::spawn("o", work).map_err(Error::system("start a thread"))
 }

@@ -112,7 +112,9 @@ pub fn run(daemon: &Daemon, agent: Agent) -> Result<(), Error> {
                 let Some(new) = question.as_ref().filter(|_| question != before) else { continue };
                 page.notice(&format!("{}allow? ({CHOICES})", line::paint_all(&new.lines(), false)))
             }
-            Event::Update(Update::Refused(_, cause)) => page.notice(&cause),
+            Event::Update(Update::Refused(_, cause)) => {
+                cause.map(|cause| page.notice(&cause)).unwrap_or_default()
+            }
             Event::Update(Update::Lost) => {
                 page.notice("the daemon has stopped; a prompt starts it again")
             }

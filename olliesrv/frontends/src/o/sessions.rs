@@ -47,7 +47,11 @@ pub fn create(daemon: &Daemon, arguments: &New) -> Result<(), Error> {
         None => {
             let request =
                 optional("name", &arguments.session) + &optional("remote", &arguments.remote);
-            Agent::create_first(daemon, &target::new_session(daemon, &request)?, &settings)
+            Agent::create_first(
+                daemon,
+                &target::new_session(daemon, &request).map_err(Error::in_usage)?,
+                &settings,
+            )
         }
     };
     let agent = agent.map_err(Error::in_usage)?;

@@ -10,6 +10,8 @@ use crate::blocks::{self, Piece};
 
 /// A longer prompt, such as a pasted log, is folded.
 const PROMPT_LINES: usize = 12;
+/// The whole error of a turn that was told to stop.
+pub const STOPPED: &str = "stopped";
 
 #[derive(Default)]
 pub struct Story {
@@ -30,8 +32,7 @@ pub enum Entry {
     Info(String),
     Retry(String),
     Error(String),
-    /// With the turn's outcome.
-    TurnEnd(String),
+    TurnEnd,
 }
 
 struct Block {
@@ -79,8 +80,7 @@ impl Story {
             "error" => Entry::Error(content),
             "usage" => {
                 self.unanswered.clear();
-                let outcome = content.split(' ').find_map(|pair| pair.strip_prefix("outcome="));
-                Entry::TurnEnd(outcome.unwrap_or_default().to_owned())
+                Entry::TurnEnd
             }
             _ => return None,
         })
@@ -92,17 +92,13 @@ impl Entry {
     /// call is shown with its result.
     pub fn lines(&self, width: usize) -> Vec<Line> {
         match self {
-            Entry::Speech(_) | Entry::Call(_) => Vec::new(),
+            Entry::Speech(_) | Entry::Call(_) | Entry::TurnEnd => Vec::new(),
             Entry::Prompt(prompt) | Entry::Command(prompt) => prompt_lines(prompt, width),
             Entry::Result(call, output) => call.finished(output, width),
             Entry::Info(answer) => paragraphs(Style::Plain, &aligned(answer), width),
             Entry::Retry(cause) => paragraphs(Style::Warning, &format!("retry: {cause}"), width),
+            Entry::Error(cause) if cause == STOPPED => paragraphs(Style::Warning, cause, width),
             Entry::Error(cause) => paragraphs(Style::Bad, cause, width),
-            // The other outcomes come with an error that says why.
-            Entry::TurnEnd(outcome) if outcome == "stopped" => {
-                vec![Line::new(Style::Warning, outcome)]
-            }
-            Entry::TurnEnd(_) => Vec::new(),
         }
     }
 }

@@ -9,6 +9,9 @@ use super::arguments::{Target, field};
 use super::daemon::Daemon;
 use crate::index::Row;
 
+/// The name of the agent that `o` and `o ask` make a session for.
+pub const FIRST_AGENT: &str = "main";
+
 /// By ids, which survive a rename.
 #[derive(Debug, Clone)]
 pub struct Agent {
@@ -58,7 +61,7 @@ impl Target {
     pub fn find<'a>(&self, rows: &'a [Row]) -> Result<Option<(&'a Row, bool)>, Error> {
         let Some((session, agent)) = self.names() else { return Ok(None) };
         let own = rows.iter().filter(|row| row.session == session || row.session_id == session);
-        let Some(first) = own.clone().next() else {
+        let Some(first) = chief(own.clone()) else {
             return Err(unknown("session", &session, rows.iter().map(|row| &row.session)));
         };
         let Some(agent) = agent else { return Ok(Some((first, false))) };
@@ -111,7 +114,7 @@ fn folder_chat(daemon: &Daemon, rows: &[Row]) -> Result<Agent, Error> {
     let plain = session_name(&folder);
     let marked = format!("{plain}-{:06x}", text::fingerprint(folder.as_bytes()) >> 40);
     let is_ours = |row: &&Row| row.session == marked || row.session == plain && row.cwd == folder;
-    if let Some(row) = rows.iter().find(is_ours) {
+    if let Some(row) = chief(rows.iter().filter(is_ours)) {
         return agent_in(daemon, row);
     }
     let is_taken = matches!(&*plain, "new" | "idx") || rows.iter().any(|row| row.session == plain);
@@ -119,8 +122,13 @@ fn folder_chat(daemon: &Daemon, rows: &[Row]) -> Result<Agent, Error> {
     Agent::create_first(daemon, &session_id, &first_agent(&folder))
 }
 
-fn first_agent(folder: &str) -> String {
-    field("name", "main") + &field("cwd", folder)
+/// Of a session's agents, the one that the others were forked from or made by.
+fn chief<'a>(rows: impl Iterator<Item = &'a Row>) -> Option<&'a Row> {
+    rows.min_by_key(|row| row.agent != FIRST_AGENT)
+}
+
+pub fn first_agent(folder: &str) -> String {
+    field("name", FIRST_AGENT) + &field("cwd", folder)
 }
 
 /// Never holds a dot, so it cannot be taken for one of `o ask`'s.

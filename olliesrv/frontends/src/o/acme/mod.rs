@@ -67,7 +67,7 @@ pub fn run(target: &Target) -> Result<(), Error> {
         let opener = Opener { acme, folder, events: sender };
         let mut desk = Desk {
             chat: opener.open(Role::Chat, "ollie", CHAT_COMMANDS)?,
-            prompt: opener.open(Role::Prompt, "prompt", &["Send", "Stop"])?,
+            prompt: opener.open(Role::Prompt, "prompt", &["Send", "Stop"])?.sparing_edits(),
             attachment: Attachment::new(daemon, agent, move |update| {
                 drop(updates.send(Event::Update(update)))
             })?,
@@ -153,7 +153,8 @@ impl Desk {
             }
             Event::Update(Update::Status(status)) => self.show_status(*status)?,
             Event::Update(Update::Refused(typed, cause)) => {
-                self.chat.append(&self.page.notice(&cause))?;
+                self.chat
+                    .append(&cause.map(|cause| self.page.notice(&cause)).unwrap_or_default())?;
                 self.prompt.append(&typed)?;
             }
             Event::Update(Update::Lost) => {

@@ -10,6 +10,8 @@ pub struct Window {
     acme: Client,
     id: String,
     body: p9::File,
+    /// What is written to `ctl` when this is dropped.
+    parting: &'static str,
 }
 
 /// What the user did in a window.
@@ -46,11 +48,12 @@ impl Window {
             let body = acme.open(&format!("{id}/body"), Access::Write)?;
             let events = acme.open(&format!("{id}/event"), Access::Read)?;
             let returned = acme.open(&format!("{id}/event"), Access::Write)?;
-            Ok((Self { acme: acme.clone(), id, body }, events, returned))
+            Ok((Self { acme: acme.clone(), id, body, parting: "delete\n" }, events, returned))
         };
         let (window, events, mut returned) = open().map_err(failure)?;
-        // Acme takes no name with white space in it.
-        window.write("ctl", &format!("name {}\n", name.replace(char::is_whitespace, "␣")))?;
+        let rename = |name: &str| window.write("ctl", &format!("name {name}\n"));
+        // Older releases of acme take no name with a space in it.
+        rename(name).or_else(|_| rename(&name.replace(' ', "␣")))?;
         window.write("ctl", "nomenu\n")?;
         window.set_tag(&commands.join(" "))?;
         spawn(move || {
@@ -69,6 +72,12 @@ impl Window {
             deliver(Action::Deleted);
         })?;
         Ok(window)
+    }
+
+    /// Leaves the window open when this is dropped, if it holds something that the user typed.
+    pub fn sparing_edits(mut self) -> Self {
+        self.parting = "del\n";
+        self
     }
 
     /// Acme keeps the end in view for as long as the user has not scrolled away from it.
@@ -113,8 +122,8 @@ impl Window {
 
 impl Drop for Window {
     fn drop(&mut self) {
-        // The user may have deleted it already. `del` spares a prompt that was never sent.
-        let _ = self.write("ctl", "del\n");
+        // The user may have deleted it already.
+        let _ = self.write("ctl", self.parting);
     }
 }
 

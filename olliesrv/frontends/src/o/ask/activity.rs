@@ -13,10 +13,11 @@ use p9::Access;
 use p9::codec::Stat;
 
 use crate::o::bypass::{self, CHOICES, Question};
+use crate::o::call::{Call, Output};
 use crate::o::daemon::Daemon;
 use crate::o::line::{self, Line, Style};
 use crate::o::locks::Subject;
-use crate::o::story::{Entry, Story};
+use crate::o::story::{Entry, STOPPED, Story};
 use crate::o::target::Agent;
 use crate::o::{Error, spawn, terminal};
 
@@ -61,7 +62,7 @@ fn show_calls(
     let mut chat = daemon.open(&agent.file("chat.raw"), Access::Read)?;
     let mut story = Story::default();
     let mut position = 0;
-    let mut is_attending = false;
+    let (mut is_attending, mut held) = (false, None);
     loop {
         let bytes = chat.read()?;
         if bytes.is_empty() {
@@ -74,18 +75,24 @@ fn show_calls(
                 let (daemon, session_id) = (daemon.clone(), agent.session_id.clone());
                 spawn(move || drop(attend(&daemon, &session_id)))?;
             }
-            show(&entry);
+            show(entry, &mut held);
         }
         position += bytes.len() as u64;
         progress.update(|progress| *progress = position);
     }
 }
 
-fn show(entry: &Entry) {
+/// A call's failure is `held` until the next entry, and dropped if that ends the turn for the same
+/// cause, which is then reported once.
+fn show(entry: Entry, held: &mut Option<(Call, Output)>) {
     let width = || terminal::size(&io::stderr()).map_or(LOG_WIDTH, |size| size.width);
+    let is_repeated = |output: &Output| matches!(&entry, Entry::Error(cause) if cause == STOPPED || output.is_in(cause));
+    if let Some((call, output)) = held.take().filter(|(_, output)| !is_repeated(output)) {
+        log(&[call.failed(&output, width())]);
+    }
     match entry {
         Entry::Call(call) => log(&[call.started(width())]),
-        Entry::Result(call, output) if output.failed => log(&[call.failed(output, width())]),
+        Entry::Result(call, output) if output.failed => *held = Some((call, output)),
         Entry::Retry(_) => log(&entry.lines(usize::MAX)),
         _ => {}
     }

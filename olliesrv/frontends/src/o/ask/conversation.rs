@@ -9,7 +9,7 @@ use crate::o::Error;
 use crate::o::arguments::{Ask, field};
 use crate::o::daemon::Daemon;
 use crate::o::locks::{Lock, Subject};
-use crate::o::target::{self, Agent};
+use crate::o::target::{self, Agent, FIRST_AGENT};
 
 const PREFIX: &str = "ask.";
 
@@ -25,7 +25,7 @@ impl Conversation {
         } else {
             numbered_session(daemon).map(|(session_id, lock)| (session_id, Some(lock)))?
         };
-        let settings = field("name", "main") + &field("cwd", folder) + &arguments.profile.request();
+        let settings = target::first_agent(folder) + &arguments.profile.request();
         let agent = Agent::create_first(daemon, &session_id, &settings).map_err(Error::in_usage)?;
         Ok(Self { agent, lock })
     }
@@ -110,7 +110,7 @@ fn archive(daemon: &Daemon, session_id: &str) -> Result<(), Error> {
 fn newest<'a>(rows: &'a [Row], folder: &str) -> Option<(u32, &'a Row)> {
     let own = rows.iter().rev().filter(|row| row.cwd == folder);
     own.filter_map(|row| Some((number(row)?, row)))
-        .max_by_key(|(number, row)| (*number, row.agent == "main"))
+        .max_by_key(|(number, row)| (*number, row.agent == FIRST_AGENT))
 }
 
 fn number(row: &Row) -> Option<u32> {

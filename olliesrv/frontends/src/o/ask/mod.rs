@@ -54,7 +54,7 @@ fn ask(arguments: &Ask, watch: &Watch) -> Result<u8, Error> {
         watch.hold_exit();
         Conversation::begin(&daemon, &folder, arguments)
     };
-    let conversation = conversation.inspect_err(|_| daemon.stop_if_just_started())?;
+    let conversation = conversation.inspect_err(|_| _ = daemon.stop_if_just_started())?;
     watch.hold_exit();
     let report = take_turn(&daemon, &conversation.agent, &prompt, arguments, watch);
     // What could not even be put to a model does not displace the folder's last conversation.

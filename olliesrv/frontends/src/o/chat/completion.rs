@@ -1,15 +1,10 @@
 //! What Tab offers: `/VERB`s, their arguments, and the files of the agent's folder.
 
 use std::path::Path;
-use std::time::Duration;
 
-use base::{Cancel, places, text};
+use base::{places, text};
 
 use crate::o::attachment::Attachment;
-use crate::o::spawn;
-
-/// The keyboard waits for a list, and that of models may have to come from a provider.
-const PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Completion {
     /// What all the candidates have in common, beyond what is typed.
@@ -70,14 +65,10 @@ fn verbs(attachment: &Attachment) -> Vec<String> {
 /// One column of a table, or its last if it has fewer. Nothing if it cannot be had.
 fn names(attachment: &Attachment, source: Source, column: usize) -> Vec<String> {
     let Some((daemon, agent)) = attachment.connection() else { return Vec::new() };
-    let (late, done) = (Cancel::new(), Cancel::new());
-    let (timer, client) = ((late.clone(), done.clone()), daemon.with_cancel(&late));
-    let _ = spawn(move || timer.1.sleep(PATIENCE).map_or((), |()| timer.0.cancel()));
-    let table = match source {
+    let table = daemon.briefly(|client| match source {
         Source::File(path) => client.read(path),
         Source::Verb(verb) => client.rdwr(&agent.file("ctl"), verb),
-    };
-    done.cancel();
+    });
     let name = |line: &str| Some(line.split('\t').take(column + 1).last()?.to_owned());
     table.unwrap_or_default().lines().filter_map(name).collect()
 }

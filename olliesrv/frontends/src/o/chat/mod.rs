@@ -26,7 +26,7 @@ use super::line::{self, Line, Style};
 use super::story::{Entry, paragraphs};
 use super::target::Agent;
 use super::terminal::{self, Raw, Size};
-use super::{Error, connected, plain};
+use super::{Error, connected, plain, show};
 
 /// Events that are waiting share one redraw, up to this many.
 const BATCH: usize = 256;
@@ -55,8 +55,7 @@ struct Chat {
     answered: Vec<Question>,
     /// Shown under the prompt until the next key.
     hint: String,
-    has_heard_model: bool,
-    has_failed: bool,
+
     /// What ended the chat, unless the user did.
     ending: Option<Error>,
 }
@@ -95,39 +94,32 @@ pub fn attach(daemon: &Daemon, agent: Agent) -> Result<(), Error> {
         question: None,
         answered: Vec::new(),
         hint: String::new(),
-        has_heard_model: false,
-        has_failed: false,
+
         ending: None,
     };
     let shown = chat.converse(&events);
     drop(chat.raw);
     chat.attachment.leave();
-    if chat.has_failed && !chat.has_heard_model {
-        daemon.stop_if_just_started();
-    }
-    chat.ending.map_or(shown.map_err(Error::output), Err)
+
+    chat.ending.map_or(shown, Err)
 }
 
 impl Chat {
-    fn converse(&mut self, events: &Receiver<Event>) -> io::Result<()> {
+    fn converse(&mut self, events: &Receiver<Event>) -> Result<(), Error> {
         while let Ok(first) = events.recv() {
             let mut batch = [first].into_iter().chain(events.try_iter().take(BATCH));
             if batch.try_for_each(|event| self.handle(event)).is_break() {
                 break;
             }
-            self.draw()?;
+            self.draw().map_err(Error::output)?;
         }
+        self.put_away().map_err(Error::output)?;
         if self.status.is_busy() && self.is_connected {
-            let Status { agent, .. } = &self.status;
-            self.say(
-                Style::Dim,
-                &format!(
-                    "still working; `o chat {}/{}` attaches again",
-                    agent.session, agent.agent
-                ),
-            );
+            let (session, agent) = (&self.status.agent.session, &self.status.agent.agent);
+            let parting = format!("still working; `o chat {session}/{agent}` attaches again");
+            return show(&[Line::default(), Line::new(Style::Dim, &parting)]);
         }
-        self.put_away()
+        Ok(())
     }
 
     fn handle(&mut self, event: Event) -> ControlFlow<()> {
@@ -248,7 +240,7 @@ impl Chat {
                 }
             }
             Update::Refused(typed, cause) => {
-                self.say(Style::Bad, &cause);
+                self.say(Style::Bad, &cause.unwrap_or_default());
                 self.queued.retain(|prompt| prompt != typed.trim());
             }
             Update::Lost => (self.is_connected, self.question) = (false, None),
@@ -261,14 +253,10 @@ impl Chat {
     }
 
     fn hear(&mut self, entry: &Entry) {
-        match entry {
-            Entry::Prompt(prompt) => {
-                let ours = self.queued.iter().position(|queued| queued == prompt.trim());
-                ours.map(|index| self.queued.remove(index));
-            }
-            Entry::Speech(_) | Entry::Call(_) => self.has_heard_model = true,
-            Entry::TurnEnd(outcome) => self.has_failed |= outcome == "failed",
-            _ => {}
+        if let Entry::Prompt(prompt) = entry
+            && let Some(index) = self.queued.iter().position(|queued| queued == prompt.trim())
+        {
+            self.queued.remove(index);
         }
         self.transcript.add(entry, self.size.width);
     }

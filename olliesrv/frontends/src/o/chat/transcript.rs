@@ -45,10 +45,7 @@ impl Transcript {
             Entry::Info(_) if self.last == Some(Kind::Notice) => {
                 self.finished.extend(entry.lines(width))
             }
-            Entry::TurnEnd(_) => {
-                self.running.clear();
-                self.notice(entry.lines(width));
-            }
+            Entry::TurnEnd => self.running.clear(),
             _ => self.notice(entry.lines(width)),
         }
     }
