@@ -65,6 +65,12 @@ ON-TEXT gets the output as it comes, and ON-EXIT whether all went well."
                               (unless (process-live-p process)
                                 (funcall on-exit (equal event "finished\n")))))))
 
+(defun ellie--fetch (verb path on-reply)
+  "Start doing VERB to PATH.  ON-REPLY gets whether all went well, and the output."
+  (let ((reply ""))
+    (ellie--spawn verb path (lambda (text) (setq reply (concat reply text)))
+                  (lambda (ok) (funcall on-reply ok reply)))))
+
 (defun ellie--cancel (process)
   "End PROCESS, if any, and hear no more of it."
   (when process
@@ -252,11 +258,15 @@ ON-TEXT gets the output as it comes, and ON-EXIT whether all went well."
   "Bring this chat up to date with AGENT, and read its stream if nothing does."
   (setq ellie--agent agent default-directory (file-name-as-directory (ellie--agent-cwd agent)))
   (rename-buffer (format "*ellie %s*" (ellie--label agent)) t)
-  (unless (process-live-p ellie--stream)
-    (ellie--cancel ellie--stream)
-    (with-silent-modifications (delete-region (point-min) ellie--end))
-    (setq ellie--block nil ellie--partial "" ellie--shown 0 ellie--calls nil ellie--answer nil)
-    (let ((chat (current-buffer)))
+  (let ((chat (current-buffer)))
+    (ellie--fetch "read" (ellie--path "stats")
+                  (lambda (ok stats)
+                    (when (and ok (buffer-live-p chat))
+                      (with-current-buffer chat (setq ellie--stats stats) (force-mode-line-update)))))
+    (unless (process-live-p ellie--stream)
+      (ellie--cancel ellie--stream)
+      (with-silent-modifications (delete-region (point-min) ellie--end))
+      (setq ellie--block nil ellie--partial "" ellie--shown 0 ellie--calls nil ellie--answer nil)
       (setq ellie--stream
             (ellie--spawn "read" (ellie--path "chat.raw")
                           (lambda (text) (with-current-buffer chat (ellie--receive text)))
@@ -343,9 +353,7 @@ ON-TEXT gets the output as it comes, and ON-EXIT whether all went well."
       ("retry" (delete-region (or ellie--answer (point)) (point))
        (ellie--insert text 'warning))
       ("error" (ellie--insert text 'error))
-      ("usage" (setq ellie--calls nil)
-       (when (string-match "outcome=\\(stopped\\|interrupted\\)" text)
-         (ellie--insert (format "(%s)\n" (match-string 1 text)) 'shadow)))
+      ("usage" (setq ellie--calls nil))
       (_ (ellie--insert text 'shadow)))
     (setq ellie--answer (and (equal type "assistant") start))))
 
@@ -384,6 +392,7 @@ ON-TEXT gets the output as it comes, and ON-EXIT whether all went well."
 ;;;; Following the daemon's events
 
 (defvar ellie--events nil "The process that reads eventwait for all chats.")
+(defvar ellie--refreshing nil "The process that reads session/idx.")
 (defvar ellie--timer nil "The coming refresh, if there is one.")
 
 (defun ellie--watch ()
@@ -406,21 +415,24 @@ ON-TEXT gets the output as it comes, and ON-EXIT whether all went well."
   (unless ellie--timer (setq ellie--timer (run-with-timer seconds nil #'ellie--refresh))))
 
 (defun ellie--refresh ()
-  "Bring every chat up to date.  Without a daemon, try again shortly."
+  "Ask for the state of every agent.  Emacs does not wait for the answer."
   (setq ellie--timer nil)
-  (let ((index (ignore-error user-error (ellie--call "read" "session/idx"))))
-    (dolist (chat (ellie--chats))
-      (with-current-buffer chat
-        (if-let* ((agent (cl-find (ellie--agent-id ellie--agent) (ellie--parse-agents (or index ""))
-                                  :key #'ellie--agent-id :test #'equal)))
-            (ignore-error user-error
-              (ellie--adopt agent)
-              (setq ellie--stats (ellie--call "read" (ellie--path "stats"))))
-          (setf (ellie--agent-state ellie--agent) (if index "killed" "offline")))
-        (force-mode-line-update)))
-    (cond ((null (ellie--chats)))
-          ((null index) (ellie--refresh-after 2))
-          ((not (process-live-p ellie--events)) (ellie--watch)))))
+  (if (process-live-p ellie--refreshing)
+      (ellie--refresh-after 0.05)
+    (setq ellie--refreshing (ellie--fetch "read" "session/idx" #'ellie--update))))
+
+(defun ellie--update (ok index)
+  "Bring every chat up to date with INDEX.  Unless OK, try again shortly."
+  (dolist (chat (ellie--chats))
+    (with-current-buffer chat
+      (let ((agent (and ok (cl-find (ellie--agent-id ellie--agent) (ellie--parse-agents index)
+                                    :key #'ellie--agent-id :test #'equal))))
+        (if agent (ellie--adopt agent)
+          (setf (ellie--agent-state ellie--agent) (if ok "killed" "offline"))))
+      (force-mode-line-update)))
+  (cond ((null (ellie--chats)))
+        ((not ok) (ellie--refresh-after 2))
+        ((not (process-live-p ellie--events)) (ellie--watch))))
 
 (defun ellie--forget ()
   "End this chat's stream, and the events with the last chat."
@@ -446,7 +458,6 @@ ON-TEXT gets the output as it comes, and ON-EXIT whether all went well."
   (interactive)
   (ellie--dismiss)
   (let* ((place (point-marker))
-         (reply "")
          (around (lambda (distance)
                    (buffer-substring-no-properties
                     (point) (max (point-min) (min (point-max) (+ (point) distance))))))
@@ -454,9 +465,9 @@ ON-TEXT gets the output as it comes, and ON-EXIT whether all went well."
                                         :file (or buffer-file-name (buffer-name))))))
     (add-hook 'pre-command-hook #'ellie--dismiss)
     (setq ellie--ghost-request
-          (ellie--spawn "rdwr" "complete" (lambda (text) (setq reply (concat reply text)))
-                        (lambda (ok) (if ok (ellie--suggest reply place)
-                                       (message "%s" (string-trim reply))))))
+          (ellie--fetch "rdwr" "complete"
+                        (lambda (ok reply)
+                          (if ok (ellie--suggest reply place) (message "%s" (string-trim reply))))))
     (process-send-string ellie--ghost-request request)
     (process-send-eof ellie--ghost-request)))
 

@@ -6,6 +6,7 @@ import { diffLines, listing } from "./listing.js";
 /** The arguments that best say what a call does, best first. */
 const TELLING = ["command", "pattern", "path", "prompt", "query", "name"];
 const LONGEST_OPEN_DIFF = 40;
+const FILE_NAMES = /^--- .*\n\+\+\+ .*\n/;
 
 /**
  * @param {import("./transcript.js").Entry} call
@@ -31,7 +32,9 @@ export function callView(call, wasOpen) {
     if (!view.open || view.children.length > 1) return;
     // A diff says all that an edit's arguments would.
     if (!diff) view.append(argumentList(fields));
-    if (result?.text) view.append(listing(result.text, diff ? "diff" : ""));
+    // The summary has named the file already.
+    const text = diff && gist === "path" ? result?.text.replace(FILE_NAMES, "") : result?.text;
+    if (text) view.append(listing(text, diff ? "diff" : ""));
   };
   view.ontoggle = fill;
   view.open = wasOpen || (diff !== undefined && diff.length <= LONGEST_OPEN_DIFF);

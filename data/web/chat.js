@@ -93,10 +93,25 @@ function draw() {
 function entryView(entry, old) {
   if (entry.type === "call") return callView(entry, old instanceof HTMLDetailsElement && old.open);
   if (entry.type === "usage") return usageView(entry.text);
-  if (entry.type !== "assistant") return make("div", `plain ${entry.type}`, [entry.text.trimEnd()]);
+  if (entry.type !== "assistant") return plainView(entry.type, entry.text.trimEnd());
   const view = old ?? make("div", "assistant markdown");
   patch(view, markdown(entry.text));
   return view;
+}
+
+/**
+ * @param {string} type
+ * @param {string} text
+ */
+function plainView(type, text) {
+  // The user asked for that, so it is no failure.
+  if (type === "error" && text === "stopped") return make("div", "plain retry", ["Stopped"]);
+  const rows = type === "info" ? text.split("\n").map((line) => line.split("\t")) : [];
+  if (!rows.length || rows.some((row) => row.length < 2))
+    return make("div", `plain ${type}`, [text]);
+  const cell = (/** @type {string} */ content) => make("td", {}, [content]);
+  const lines = rows.map((row) => make("tr", {}, row.map(cell)));
+  return make("div", "plain info", [make("table", {}, lines)]);
 }
 
 /** @param {string} line */
@@ -106,7 +121,6 @@ function usageView(line) {
     Number,
   );
   const parts = [
-    usage.outcome === "ok" ? "" : usage.outcome,
     input || output ? `${format.count(input)} in, ${format.count(output)} out` : "",
     cost ? format.money(cost) : "",
   ];

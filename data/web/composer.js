@@ -29,7 +29,7 @@ export function composeFor(path) {
 export function showComposer(row) {
   stop.hidden = row.state === "idle";
   send.textContent = stop.hidden ? "Send" : "Queue";
-  box.placeholder = stop.hidden ? "Give a task, or type / for commands" : "Queue another prompt";
+  box.placeholder = stop.hidden ? "Prompt, or / for commands" : "Next prompt";
 }
 
 /** @param {string} text */

@@ -1,0 +1,17 @@
+//! The gateway, the web page, Emacs and the service files, against a real daemon.
+#![allow(clippy::unwrap_used)]
+
+mod access;
+mod browser;
+mod emacs;
+mod gateway;
+mod page;
+mod routes;
+mod services;
+
+use std::path::{Path, PathBuf};
+
+/// A file of the repository.
+fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
