@@ -19,8 +19,8 @@ use crate::{sandbox, wait};
 
 /// How long a program gets to exit once its connection has closed.
 const EXIT_TIME: Duration = Duration::from_secs(2);
-/// Login scripts may print before the shell gets to what we sent.
-const MOST_NOISE: usize = 1000;
+/// How much login scripts may print before the shell gets to what we sent.
+const MOST_NOISE: u64 = 64 << 10;
 
 /// Dropping it ends the program and reaps it.
 pub struct Launched {
@@ -86,10 +86,11 @@ impl Launched {
 
     pub fn listen(&self, cancel: &Cancel, is_answer: impl Fn(&str) -> bool) -> Result<String> {
         let _hang_up = self.hang_up_with(cancel)?;
-        let lines = std::iter::from_fn(|| read_line(&self.stream).ok());
-        let answer = lines.take(MOST_NOISE).find(|line| is_answer(line));
+        let mut output = (&self.stream).take(MOST_NOISE);
+        let answer =
+            std::iter::from_fn(|| read_line(&mut output).ok()).find(|line| is_answer(line));
         cancel.check()?;
-        answer.ok_or_else(|| self.failure_at_end("it ended without an answer"))
+        answer.ok_or_else(|| self.failure_at_end("it gave no answer"))
     }
 
     pub fn share_stream(&self) -> Result<UnixStream> {

@@ -160,7 +160,7 @@ impl Greeting {
         let greeting: Option<Self> = serde_json::from_str(&read_line(stream)?).ok();
         greeting.filter(|greeting| greeting.version == VERSION).ok_or_else(|| {
             io::Error::other(format!(
-                "this is {VERSION}, and olliesrv is another; restart olliesrv"
+                "{VERSION} is not olliesrv's version; restart olliesrv, or update this copy"
             ))
         })
     }

@@ -135,7 +135,8 @@ impl Presence {
         let (greeting, either) = (host.greeting()?, cancel.child());
         let thrown = either.clone();
         let _or_closing = host.closing.on_cancel(move || thrown.cancel());
-        let connection = host.dial(&greeting, &either)?.ok_or(p9::Error::HungUp)?;
+        let dialled = host.dial(&greeting, &either).inspect_err(|_| self.clear_up(&greeting));
+        let connection = dialled?.ok_or(p9::Error::HungUp)?;
         let link = Arc::clone(&connection.link);
         host.state.update(|state| state.phase = Phase::Up(Arc::clone(&link)));
         crate::spawn("toolsrv", move || self.keep(connection, greeting))?;
@@ -206,7 +207,14 @@ impl Presence {
         let quit = |cancel: &Cancel| link.ask::<()>("ctl", &Control::Quit, cancel);
         let _hung_up = wait::within(ENDING_TIME, &Cancel::new(), quit);
         link.client.hang_up();
-        if !launched.finish() && self.0.remote.is_none() {
+        if !launched.finish() {
+            self.clear_up(greeting);
+        }
+    }
+
+    /// Does what a toolsrv that was killed could not. On another host the next one does.
+    fn clear_up(&self, greeting: &Greeting) {
+        if self.0.remote.is_none() {
             private::clear_up_after(greeting.name);
         }
     }

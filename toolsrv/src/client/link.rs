@@ -124,7 +124,7 @@ impl Link {
 fn largest_reply(file: &str) -> usize {
     match file {
         "proc/new" => 12 << 20,
-        "ask" | "out" => 2 << 20,
+        "out" => 2 << 20,
         _ => 1 << 20,
     }
 }

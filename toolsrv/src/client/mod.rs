@@ -262,7 +262,7 @@ impl Host {
     ) -> Result<A> {
         link.ask(path, order, cancel).inspect_err(|error| {
             self.0.state.update(|state| state.revoke(order.job));
-            if *error == Error::Cancelled {
+            if !matches!(error, Error::Lost(_)) {
                 let end = |cancel: &Cancel| link.control(order.job, JobControl::End, cancel);
                 let _ = wait::within(ENDING_TIME, &Cancel::new(), end);
             }

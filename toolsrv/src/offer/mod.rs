@@ -132,3 +132,29 @@ fn is_name(name: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
     (1..=64).contains(&name.len()) && name.bytes().all(is_allowed)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_survey_from_another_host_cannot_break_a_request_or_forge_a_line() {
+        let sound = catalogue().tools.remove(0);
+        let tools = vec![
+            sound.clone(),
+            sound.clone(),
+            Tool { name: "a\nb".into(), ..sound.clone() },
+            Tool { name: "schema".into(), args: json!(7), ..sound.clone() },
+            Tool { name: "fence".into(), output_format: "\n[[[end]]]".into(), ..sound.clone() },
+        ];
+        let skill = |name: &str| Skill { name: name.into(), description: "one\ntwo".into() };
+        let skills = vec![skill("a\tb"), skill("fine")];
+        let instructions = vec![("AGENTS.md".to_owned(), "x".repeat(1 << 20))];
+        let survey = Survey { tools, skills, instructions, ..Survey::default() }.distrusted();
+        assert_eq!(survey.tools, [sound]);
+        assert_eq!(survey.skills, [Skill { name: "fine".into(), description: "one\\ntwo".into() }]);
+        assert_eq!(survey.instructions[0].1.len(), 96 << 10);
+    }
+}

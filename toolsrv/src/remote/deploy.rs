@@ -36,7 +36,7 @@ struct Build {
 pub fn reach(open_shell: OpenShell<'_>, cancel: &Cancel) -> Result<Launched> {
     let mut shell = open_shell()?;
     let ask = format!(
-        r#"echo; echo "{HOST}$(uname -m 2>/dev/null || {{ read a </proc/sys/kernel/arch; echo "$a"; }})""#
+        r#"echo; echo "{HOST}$(uname -m 2>&- || {{ read a </proc/sys/kernel/arch; echo "$a"; }})""#
     );
     let answer = shell.converse(cancel, &ask, |line| line.starts_with(HOST))?;
     let machine = answer[HOST.len()..].trim();
@@ -54,7 +54,7 @@ pub fn reach(open_shell: OpenShell<'_>, cancel: &Cancel) -> Result<Launched> {
         }
         shell = open_shell()?;
     }
-    let is_installed = format!(r#"[ "$(toolsrv --version 2>/dev/null)" = "{VERSION}" ]"#);
+    let is_installed = format!(r#"[ "$(toolsrv --version 2>&-)" = "{VERSION}" ]"#);
     let usual_places = r#""$PATH:$HOME/.local/bin:$HOME/.cargo/bin:/usr/local/bin""#;
     if attach_if(&shell, usual_places, &is_installed, cancel)? {
         return Ok(shell);
@@ -124,7 +124,7 @@ impl Build {
             (format!("{}/draft-{}", copies::BELOW_HOME, &unique[..16]), &self.place);
         let script = format!(
             "umask 077; cd \"$HOME\" && echo {SEND} && tar -xf - && {draft}/toolsrv install {draft} {place} \
-             && echo {INSTALLED} || rm -rf {draft} 2>/dev/null; exit"
+             && echo {INSTALLED} || rm -rf {draft} 2>&-; exit"
         );
         shell.converse(cancel, &script, |line| line == SEND)?;
         shell.write(cancel, &mut |stream| archive::write(stream, &draft, &self.files))?;

@@ -43,7 +43,7 @@ pub struct Piece {
 type Listing = BTreeMap<String, (PathBuf, Metadata)>;
 
 pub fn send(take: &dyn Fn(&Step) -> Result<bool>) -> Result<()> {
-    let listing = list()?;
+    let mut listing = list()?;
     let states: Vec<_> = listing
         .iter()
         .map(|(name, (_, file))| (name, file.len(), file.ino(), file.ctime(), file.ctime_nsec()))
@@ -54,6 +54,7 @@ pub fn send(take: &dyn Fn(&Step) -> Result<bool>) -> Result<()> {
     }
     let draft = text::fingerprint(secret::random().doing("make a name")?.as_bytes());
     let (mut pieces, mut room) = (Vec::new(), BATCH);
+    listing.retain(|name, (path, _)| name == POLICY || !is_withheld(path));
     for (name, (path, details)) in listing {
         let reading = format!("read {}", path.display());
         let file = sources::open(&path).doing(&reading)?;
@@ -119,12 +120,12 @@ fn list() -> Result<Listing> {
 fn add(listing: &mut Listing, name: String, path: PathBuf, depth: usize) {
     let Ok(real) = path.canonicalize() else { return };
     let is_loop = real != path && path.parent().is_some_and(|parent| parent.starts_with(&real));
-    if is_loop || depth > DEEPEST || listing.len() > MOST_FILES || is_withheld(&real) {
+    if is_loop || depth > DEEPEST || listing.len() > MOST_FILES {
         return;
     }
     match real.metadata() {
         Ok(details) if details.is_file() => drop(listing.insert(name, (real, details))),
-        Ok(details) if details.is_dir() => {
+        Ok(details) if details.is_dir() && (real == path || !is_withheld(&real)) => {
             for child in sources::names(&real).unwrap_or_default() {
                 add(listing, format!("{name}/{child}"), real.join(child), depth + 1);
             }

@@ -1,14 +1,14 @@
 //! toolsrv from start to end. Its main thread accepts connections, reaps, and decides to leave.
 
 use std::io::{self, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use base::{lock, secret};
-use nix::libc;
+use nix::libc::{self, POLLIN, POLLRDHUP};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::socket::{getsockopt, sockopt};
@@ -20,7 +20,7 @@ use crate::error::{Doing, Error, Result};
 use crate::private::Private;
 use crate::process::{self, reaper};
 use crate::protocol::{Event, Greeting, READY};
-use crate::wait::readable;
+use crate::wait::{poll, readable};
 
 /// Where a redial arrives, in the private folder.
 pub const LINK_SOCKET: &str = "link";
@@ -37,7 +37,8 @@ pub enum Reach {
 
 struct Life {
     server: Server,
-    reach: Reach,
+    tools: UnixListener,
+    redials: Option<UnixListener>,
     clients: Mutex<Clients>,
     /// Has the main thread look again.
     wake: EventFd,
@@ -64,19 +65,14 @@ pub fn run(reach: Reach) -> Result<()> {
     let started = Life::begin(&first, reach);
     let answer = started.as_ref().map_or_else(Error::to_string, |_| READY.into());
     let answered = first.write_all(format!("{answer}\n").as_bytes()).doing("answer the greeting");
-    let (life, tools, redials) = started?;
-    let lived = answered
-        .and_then(|()| life.admit(first))
-        .map(|()| life.live(&signals, &tools, redials.as_ref()));
+    let life = started?;
+    let lived = answered.and_then(|()| life.admit(first)).map(|()| life.live(&signals));
     life.leave(&signals);
     lived
 }
 
 impl Life {
-    fn begin(
-        first: &UnixStream,
-        reach: Reach,
-    ) -> Result<(&'static Self, UnixListener, Option<UnixListener>)> {
+    fn begin(first: &UnixStream, reach: Reach) -> Result<&'static Self> {
         first.set_read_timeout(Some(WAIT_FOR_FIRST_CLIENT)).doing("set a time-out")?;
         let greeting = Greeting::receive(first).map_err(Error::refused)?;
         first.set_read_timeout(None).doing("set a time-out")?;
@@ -97,34 +93,30 @@ impl Life {
         };
         let leave_at = Some(Instant::now() + WAIT_FOR_FIRST_CLIENT);
         let clients = Mutex::new(Clients { daemon: None, strangers: Vec::new(), leave_at });
-        Ok((
-            Box::leak(Box::new(Self { server, reach, clients, wake })),
-            tools,
-            redials.transpose()?,
-        ))
+        let redials = redials.transpose()?;
+        Ok(Box::leak(Box::new(Self { server, tools, redials, clients, wake })))
     }
 
     /// Returns when it is time to leave.
-    fn live(
-        &'static self,
-        signals: &SignalFd,
-        tools: &UnixListener,
-        redials: Option<&UnixListener>,
-    ) {
+    fn live(&'static self, signals: &SignalFd) {
+        let (tools, redials, input) = (&self.tools, self.redials.as_ref(), io::stdin());
         let _wake = self.server.leaving.on_cancel(|| _ = self.wake.write(1));
         while !self.server.leaving.is_cancelled() {
             let leave_at = lock(&self.clients).leave_at;
             if leave_at.is_some_and(|deadline| deadline <= Instant::now()) {
                 return;
             }
-            let sources: [Option<BorrowedFd<'_>>; 4] = [
-                Some(signals.as_fd()),
-                Some(self.wake.as_fd()),
-                Some(tools.as_fd()),
-                redials.map(AsFd::as_fd),
+            let sources = [
+                // Watched here, so that no request that is stuck can keep us after the daemon.
+                (redials.is_none().then(|| input.as_fd()), POLLRDHUP),
+                (Some(signals.as_fd()), POLLIN),
+                (Some(self.wake.as_fd()), POLLIN),
+                (Some(tools.as_fd()), POLLIN),
+                (redials.map(AsFd::as_fd), POLLIN),
             ];
-            let [is_signalled, is_woken, has_tool, has_redial] = readable(sources, leave_at);
-            if is_signalled && !take_signal(signals) {
+            let [is_orphaned, is_signalled, is_woken, has_tool, has_redial] =
+                poll(sources, leave_at).map(|events| events != 0);
+            if is_orphaned || is_signalled && !take_signal(signals) {
                 return;
             }
             if is_woken {
@@ -180,9 +172,7 @@ impl Life {
     fn part_with(&self, stream: &Arc<p9::Stream>) {
         let mut clients = lock(&self.clients);
         clients.strangers.retain(|stranger| !Arc::ptr_eq(stranger, stream));
-        if self.reach == Reach::Once {
-            self.server.leaving.cancel();
-        } else if clients.daemon.take_if(|daemon| Arc::ptr_eq(daemon, stream)).is_some() {
+        if clients.daemon.take_if(|daemon| Arc::ptr_eq(daemon, stream)).is_some() {
             clients.leave_at = Instant::now().checked_add(self.server.greeting.patience);
             let _ = self.wake.write(1);
         }
@@ -202,7 +192,9 @@ fn listen(path: &Path) -> Result<UnixListener> {
 }
 
 fn accept(listener: &UnixListener) -> Option<UnixStream> {
-    let (stream, _) = listener.accept().ok()?;
+    // Out of descriptors, the listener stays readable, and only a pause keeps us from spinning.
+    let pause = |_: &io::Error| _ = readable([], Some(Instant::now() + Duration::from_millis(50)));
+    let (stream, _) = listener.accept().inspect_err(pause).ok()?;
     let peer = getsockopt(&stream, sockopt::PeerCredentials).ok()?;
     (peer.uid() == nix::unistd::geteuid().as_raw()).then_some(stream)
 }

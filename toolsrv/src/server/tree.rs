@@ -155,7 +155,18 @@ fn decode<Q: DeserializeOwned>(text: &str, request: &Request<'_>) -> p9::Result<
 
 /// Cancellation too goes in the reply. As 9P's own error it would leave the request to run again.
 fn encode<A: Serialize>(outcome: &Result<A>) -> p9::Result<Reply> {
-    Ok(Reply::text(serde_json::to_string(outcome).map_err(p9::Error::refused)? + "\n"))
+    Ok(in_pieces(serde_json::to_string(outcome).map_err(p9::Error::refused)? + "\n"))
+}
+
+/// A whole reply would count against the server's cap on what is buffered, and a few images at
+/// once would then fail calls that have already run.
+fn in_pieces(reply: String) -> Reply {
+    let mut sent = 0;
+    Reply::stream(move |_| {
+        let piece = &reply.as_bytes()[sent..reply.len().min(sent + (64 << 10))];
+        sent += piece.len();
+        Ok(piece.to_vec())
+    })
 }
 
 impl Scope for Root {
