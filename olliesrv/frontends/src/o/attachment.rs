@@ -8,7 +8,7 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use base::{Cancel, lock, places};
+use base::{Cancel, Monitor, lock, places};
 use crossbeam_channel::{Receiver, Sender};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use p9::{Access, Address};
@@ -36,8 +36,11 @@ pub struct Attachment {
 }
 
 pub enum Update {
-    /// Comes once, before any entries: every earlier prompt, and the end of the conversation.
-    Past(Vec<String>, Vec<Entry>),
+    /// Comes first, once, with every earlier prompt. The end of the conversation so far follows.
+    Attached {
+        title: String,
+        prompts: Vec<String>,
+    },
     Entries(Vec<Entry>),
     Status(Box<Status>),
     /// What was typed and not taken, and why, unless the chat itself says.
@@ -64,6 +67,8 @@ struct Shared {
     deliver: Box<dyn Fn(Update) + Send + Sync>,
     /// Held from reading a status to delivering it, so that an old one never follows a new one.
     refreshing: Mutex<()>,
+    /// How many bytes of the chat have been delivered; all there could be once it has ended.
+    told: Monitor<u64>,
     /// Says that a daemon is known to be running again.
     nudge: PipeWriter,
 }
@@ -73,7 +78,7 @@ struct Shared {
 struct Reading {
     story: Story,
     position: u64,
-    has_told_past: bool,
+    has_begun: bool,
 }
 
 impl Attachment {
@@ -88,6 +93,7 @@ impl Attachment {
             daemon: Mutex::new(Some(daemon.clone())),
             deliver: Box::new(deliver),
             refreshing: Mutex::new(()),
+            told: Monitor::default(),
             nudge,
         });
         let (outbox, typed) = crossbeam_channel::unbounded::<String>();
@@ -182,35 +188,33 @@ impl Shared {
     fn follow(&self, daemon: &Daemon, reading: &mut Reading) -> Result<Infallible, Error> {
         let mut events = daemon.events()?;
         let mut chat = daemon.open(&self.agent.file("chat.raw"), Access::Read)?;
-        let past = self.catch_up(daemon, &mut chat, reading)?;
-        let mut peers = self.refresh(daemon)?;
-        (self.deliver)(past);
+        self.catch_up(daemon, &mut chat, reading)?;
+        self.told.update(|told| *told = reading.position);
         let ended = Cancel::new();
         chat.set_cancel(&ended);
         std::thread::scope(|threads| {
             threads.spawn(|| self.follow_chat(daemon, chat, reading));
             loop {
-                let changed = events.wait_for(|topic| concerns(topic, &peers));
-                peers =
-                    changed.and_then(|()| self.refresh(daemon)).inspect_err(|_| ended.cancel())?;
+                let wait = |peers: Vec<Row>| events.wait_for(|topic| concerns(topic, &peers));
+                self.refresh(daemon).and_then(wait).inspect_err(|_| ended.cancel())?;
             }
         })
     }
 
-    /// Reads what the chat holds now, skipping what an earlier daemon has already given us.
+    /// Delivers what the chat holds now, but for what an earlier daemon has already given us.
     fn catch_up(
         &self,
         daemon: &Daemon,
         chat: &mut p9::File,
         reading: &mut Reading,
-    ) -> Result<Update, Error> {
+    ) -> Result<(), Error> {
         let length = daemon.stat(&self.agent.file("chat.raw"))?.length;
         let (mut prompts, mut entries) = (Vec::new(), VecDeque::new());
-        let seen = std::mem::take(&mut reading.position).min(length);
-        while reading.position < length {
+        let (seen, mut position) = (reading.position.min(length), 0);
+        while position < length {
             let bytes = Some(chat.read()?).filter(|bytes| !bytes.is_empty()).ok_or(Error::Lost)?;
-            let old = seen.saturating_sub(reading.position).min(bytes.len() as u64) as usize;
-            reading.position += bytes.len() as u64;
+            let old = seen.saturating_sub(position).min(bytes.len() as u64) as usize;
+            position += bytes.len() as u64;
             for entry in reading.story.feed(&bytes[old..]) {
                 if let Entry::Prompt(text) | Entry::Command(text) = &entry {
                     prompts.push(text.clone());
@@ -219,10 +223,14 @@ impl Shared {
                 entries.drain(..entries.len().saturating_sub(PAST_ENTRIES));
             }
         }
-        Ok(match std::mem::replace(&mut reading.has_told_past, true) {
-            false => Update::Past(prompts, entries.into()),
-            true => Update::Entries(entries.into()),
-        })
+        reading.position = position;
+        if !std::mem::replace(&mut reading.has_begun, true) {
+            let row = self.own_row(&daemon.index()?)?;
+            let title = format!("{}/{} in {}", row.session, row.agent, sessions::folder(&row.cwd));
+            (self.deliver)(Update::Attached { title, prompts });
+        }
+        (self.deliver)(Update::Entries(entries.into()));
+        Ok(())
     }
 
     fn follow_chat(&self, daemon: &Daemon, mut chat: p9::File, reading: &mut Reading) {
@@ -232,13 +240,10 @@ impl Shared {
             if entries.iter().any(|entry| matches!(entry, Entry::Speech(_) | Entry::Call(_))) {
                 daemon.keep();
             }
-            let has_answer = entries.iter().any(|entry| matches!(entry, Entry::Info(_)));
             (self.deliver)(Update::Entries(entries));
-            if has_answer {
-                // Another client's `/VERB` may have changed a setting. The events tell of any failure.
-                let _ = self.refresh(daemon);
-            }
+            self.told.update(|told| *told = reading.position);
         }
+        self.told.update(|told| *told = u64::MAX);
     }
 
     /// Delivers the status, and gives the session's agents.
@@ -247,18 +252,23 @@ impl Shared {
         let session_id = &self.agent.session_id;
         let mut peers = daemon.index()?;
         peers.retain(|row| row.session_id == *session_id);
-        let agent =
-            peers.iter().find(|row| row.agent_id == self.agent.id).ok_or(p9::Error::NotFound)?;
         let is_asking = peers.iter().any(|row| row.state == "approval");
         let status = Status {
-            agent: agent.clone(),
+            agent: self.own_row(&peers)?,
             peers: peers.clone(),
             stats: Stats::parse(&daemon.read(&self.agent.file("stats"))?),
             plan: daemon.read(&format!("session/{session_id}/plan"))?,
             questions: if is_asking { bypass::pending(daemon, session_id)? } else { Vec::new() },
         };
+        // A question must not be shown before what led up to it, nor `idle` before the answer.
+        let length = daemon.stat(&self.agent.file("chat.raw"))?.length;
+        let _ = self.told.wait(&Cancel::new(), |told| (*told >= length).then_some(()));
         (self.deliver)(Update::Status(Box::new(status)));
         Ok(peers)
+    }
+
+    fn own_row(&self, rows: &[Row]) -> Result<Row, Error> {
+        rows.iter().find(|row| row.agent_id == self.agent.id).cloned().ok_or(Error::Killed)
     }
 }
 
@@ -279,11 +289,6 @@ impl Status {
         ];
         let add = |line: Line, part: String| line.and(Style::Dim, " · ").and(Style::Dim, &part);
         parts.into_iter().flatten().fold(sessions::state(&self.agent.state), add)
-    }
-
-    /// Such as `work/main in ~/work`.
-    pub fn title(&self) -> String {
-        format!("{}/{} in {}", self.agent.session, self.agent.agent, sessions::folder(&self.agent))
     }
 }
 

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::Error;
 use super::daemon::Daemon;
 use super::line::{Line, Style};
+use super::{Error, sessions};
 
 pub const CHOICES: &str = "y: once, a: always this exact call, n [reason]: no";
 
@@ -70,7 +70,9 @@ impl Question {
         let detail = |key: &str, style, value: &str| {
             Line::new(Style::Dim, &format!("  {key}: ")).and(style, value)
         };
-        let mut lines = vec![heading, detail("in", Style::Plain, &self.cwd)];
+        let folder =
+            if self.remote.is_empty() { sessions::folder(&self.cwd) } else { self.cwd.clone() };
+        let mut lines = vec![heading, detail("in", Style::Plain, &folder)];
         lines.extend((!self.remote.is_empty()).then(|| detail("on", Style::Plain, &self.remote)));
         match serde_json::from_str(&self.arguments) {
             Ok(Value::Object(arguments)) => lines.extend(arguments.iter().map(|(key, value)| {

@@ -104,9 +104,8 @@ pub fn run(daemon: &Daemon, agent: Agent) -> Result<(), Error> {
                 }
                 continue;
             }
-            Event::Update(Update::Past(_, entries) | Update::Entries(entries)) => {
-                page.add(&entries)
-            }
+            Event::Update(Update::Attached { title, .. }) => page.notice(&format!("ollie {title}")),
+            Event::Update(Update::Entries(entries)) => page.add(&entries),
             Event::Update(Update::Status(status)) => {
                 let before = std::mem::replace(&mut question, status.questions.first().cloned());
                 let Some(new) = question.as_ref().filter(|_| question != before) else { continue };

@@ -15,7 +15,7 @@ pub fn list(daemon: &Daemon) -> Result<(), Error> {
     table.extend(daemon.index()?.iter().map(|row| {
         let plain = |text: &str| Line::new(Style::Plain, if text.is_empty() { "-" } else { text });
         let state = if row.state.is_empty() { plain("") } else { state(&row.state) };
-        [plain(&row.session), plain(&row.agent), state, plain(model(row)), plain(&folder(row))]
+        [plain(&row.session), plain(&row.agent), state, plain(model(row)), plain(&folder(&row.cwd))]
     }));
     show(&line::table(&table))
 }
@@ -85,10 +85,10 @@ pub fn model(row: &Row) -> &str {
 }
 
 /// With `~` for the home folder.
-pub fn folder(row: &Row) -> String {
+pub fn folder(path: &str) -> String {
     let home = places::home();
-    match home.to_str().and_then(|home| row.cwd.strip_prefix(home)) {
+    match home.to_str().and_then(|home| path.strip_prefix(home)) {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("~{rest}"),
-        _ => row.cwd.clone(),
+        _ => path.to_owned(),
     }
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use base::text;
 
 use super::call::{Call, Output};
-use super::line::{Line, Style};
+use super::line::{self, Line, Style};
 use crate::blocks::{self, Piece};
 
 /// A longer prompt, such as a pasted log, is folded.
@@ -95,7 +95,7 @@ impl Entry {
             Entry::Speech(_) | Entry::Call(_) | Entry::TurnEnd => Vec::new(),
             Entry::Prompt(prompt) | Entry::Command(prompt) => prompt_lines(prompt, width),
             Entry::Result(call, output) => call.finished(output, width),
-            Entry::Info(answer) => paragraphs(Style::Plain, &aligned(answer), width),
+            Entry::Info(answer) => answer_lines(answer, width),
             Entry::Retry(cause) => paragraphs(Style::Warning, &format!("retry: {cause}"), width),
             Entry::Error(cause) if cause == STOPPED => paragraphs(Style::Warning, cause, width),
             Entry::Error(cause) => paragraphs(Style::Bad, cause, width),
@@ -120,9 +120,13 @@ fn prompt_lines(prompt: &str, width: usize) -> Vec<Line> {
 }
 
 /// Lines up the second column of an answer that is a table, as those of `/help` and `/tools` are.
-fn aligned(answer: &str) -> String {
+fn answer_lines(answer: &str, width: usize) -> Vec<Line> {
     let rows: Option<Vec<_>> = answer.lines().map(|line| line.split_once('\t')).collect();
-    let Some(rows) = rows else { return answer.to_owned() };
-    let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
-    rows.iter().map(|(name, rest)| format!("{name:width$}  {rest}\n")).collect()
+    let Some(rows) = rows else { return paragraphs(Style::Plain, answer, width) };
+    let rows: Vec<_> = rows
+        .iter()
+        .map(|(name, rest)| [Line::new(Style::Accent, name), Line::new(Style::Plain, rest)])
+        .collect();
+    let hang = rows.iter().map(|[name, _]| name.width() + 2).max().unwrap_or(0);
+    line::table(&rows).iter().flat_map(|row| row.wrap(width, hang)).collect()
 }

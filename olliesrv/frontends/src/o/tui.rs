@@ -81,10 +81,13 @@ pub fn panel(target: &Target) -> Result<(), Error> {
             Ok(_) => continue,
         }
         let Size { width, height } = Size::of_output();
+        // One column goes to a margin.
+        let width = (width - 1).max(1);
         let stopped = || vec![Line::new(Style::Warning, "the daemon has stopped").clip(width)];
         let lines = status.as_deref().map_or_else(stopped, |status| summary(status, width, height));
         let colour = line::has_colour(&io::stdout());
-        let rows: Vec<_> = lines.iter().take(height).map(|line| line.paint(colour)).collect();
+        let rows: Vec<_> =
+            lines.iter().take(height).map(|line| format!(" {}", line.paint(colour))).collect();
         // The other screen, so that clearing it adds nothing to the pane's history.
         terminal::send(&format!("\x1b[?1049h\x1b[?25l\x1b[H\x1b[2J{}", rows.join("\r\n")))
             .map_err(Error::output)?;

@@ -18,6 +18,7 @@ use super::signals::{ENDING, Signals};
 use super::{Error, connected, line, spawn};
 
 const CHAT_COMMANDS: &[&str] = &["Stop", "Plan"];
+const PROMPT_LINES: usize = 5;
 
 enum Event {
     Window(Role, Action),
@@ -65,9 +66,15 @@ pub fn run(target: &Target) -> Result<(), Error> {
             let _ = ending.send(Event::Signal);
         })?;
         let opener = Opener { acme, folder, events: sender };
+        // Acme gives a new window the blank part of an old one. So the prompt keeps as many lines
+        // as it holds meanwhile, and the chat gets the rest of the column.
+        let mut prompt = opener.open(Role::Prompt, "prompt", &["Send", "Stop"])?.sparing_edits();
+        prompt.append(&"\n".repeat(PROMPT_LINES))?;
+        let chat = opener.open(Role::Chat, "ollie", CHAT_COMMANDS)?;
+        prompt.take_text()?;
         let mut desk = Desk {
-            chat: opener.open(Role::Chat, "ollie", CHAT_COMMANDS)?,
-            prompt: opener.open(Role::Prompt, "prompt", &["Send", "Stop"])?.sparing_edits(),
+            chat,
+            prompt,
             attachment: Attachment::new(daemon, agent, move |update| {
                 drop(updates.send(Event::Update(update)))
             })?,
@@ -144,10 +151,7 @@ impl Desk {
             }
             Event::Window(_, Action::Command("Stop")) => self.attachment.stop(),
             Event::Window(_, Action::Command(_)) => {}
-            Event::Update(Update::Past(_, entries)) => {
-                self.chat.append(&self.page.add(&entries))?;
-                self.chat.show_end()?;
-            }
+            Event::Update(Update::Attached { .. }) => {}
             Event::Update(Update::Entries(entries)) => {
                 self.chat.append(&self.page.add(&entries))?
             }
@@ -179,6 +183,9 @@ impl Desk {
 
     fn show_status(&mut self, status: Status) -> Result<(), Error> {
         self.set_tag(&status.line().paint(false))?;
+        if self.status == Status::default() {
+            self.chat.show_end()?;
+        }
         if let Some(window) = self.plan.as_mut().filter(|_| status.plan != self.status.plan) {
             window.take_text()?;
             window.append(&status.plan)?;
@@ -191,6 +198,8 @@ impl Desk {
             let mut window = self.opener.open(role, "bypass", &["Approve", "Always", "Deny"])?;
             window.append(&line::paint_all(&question.lines(), false))?;
             self.questions.push((question.clone(), window));
+            // The new window may have covered it.
+            self.chat.show_end()?;
         }
         self.status = status;
         Ok(())

@@ -51,11 +51,18 @@ impl Window {
             Ok((Self { acme: acme.clone(), id, body, parting: "delete\n" }, events, returned))
         };
         let (window, events, mut returned) = open().map_err(failure)?;
+
         let rename = |name: &str| window.write("ctl", &format!("name {name}\n"));
         // Older releases of acme take no name with a space in it.
         rename(name).or_else(|_| rename(&name.replace(' ', "␣")))?;
-        window.write("ctl", "nomenu\n")?;
+
         window.set_tag(&commands.join(" "))?;
+        // Acme finds room for the tag's second line only when its own part of the tag changes, as
+        // it does when an edit brings up Undo.
+        window.write("body", " ")?;
+        window.write("ctl", "menu\n")?;
+        window.write("ctl", "nomenu\n")?;
+        window.take_text()?;
         spawn(move || {
             let mut events = BufReader::new(Events(events));
             while let Some((click, word)) = next_click(&mut events) {
@@ -102,9 +109,10 @@ impl Window {
         Ok(text)
     }
 
+    /// On a line of its own, where a long name cannot push it out of sight.
     pub fn set_tag(&self, tag: &str) -> Result<(), Error> {
         self.write("ctl", "cleartag\n")?;
-        self.write("tag", &format!(" {tag} "))
+        self.write("tag", &format!("\n{tag} "))
     }
 
     /// Acme forgets an address when its file is next opened from closed.

@@ -217,27 +217,20 @@ impl Chat {
 
     fn update(&mut self, update: Update) -> ControlFlow<()> {
         match update {
-            Update::Past(prompts, entries) => {
-                let title =
-                    Line::new(Style::Bold, "ollie ").and(Style::Plain, &self.status.title());
+            Update::Attached { title, prompts } => {
+                let title = Line::new(Style::Bold, "ollie ").and(Style::Plain, &title);
                 let width = self.size.width;
                 self.transcript
                     .notice([title.wrap(width, 2), paragraphs(Style::Dim, HELP, width)].concat());
                 prompts.iter().for_each(|prompt| self.editor.remember(prompt));
-                entries.iter().for_each(|entry| self.transcript.add(entry, width));
-                self.ask();
             }
             Update::Entries(entries) => entries.iter().for_each(|entry| self.hear(entry)),
             Update::Status(status) => {
-                let is_first = self.status.agent.agent_id.is_empty();
                 (self.status, self.is_connected) = (*status, true);
                 if !self.status.is_busy() && self.status.stats.count("queued") == 0 {
                     self.queued.clear();
                 }
-                // A question that was waiting belongs after the past, which comes next.
-                if !is_first {
-                    self.ask();
-                }
+                self.ask();
             }
             Update::Refused(typed, cause) => {
                 self.say(Style::Bad, &cause.unwrap_or_default());
@@ -280,13 +273,17 @@ impl Chat {
         let Size { width, height } = self.size;
         let mut below = paragraphs(Style::Dim, &self.hint, width);
         below.truncate(height / 4);
+        below
+            .extend(self.question.as_ref().map(|_| Line::new(Style::Warning, CHOICES).clip(width)));
         below.push(self.status_line().clip(width));
         let lead = match self.question {
             Some(_) => Line::new(Style::Warning, "allow? "),
             None => Line::new(Style::Accent, "> "),
         };
         let (prompt, cursor) = self.editor.layout(&lead, width, (height / 2).max(1));
-        let mut above = self.transcript.unfinished(width);
+        // Nothing comes between a question and its prompt.
+        let mut above =
+            if self.question.is_some() { Vec::new() } else { self.transcript.unfinished(width) };
         above.push(Line::default());
         let queued = |prompt: &String| {
             Line::new(Style::Dim, &format!("queued: {}", base::text::head(prompt, 600)))
@@ -305,11 +302,9 @@ impl Chat {
             return Line::new(Style::Warning, "the daemon has stopped")
                 .and(Style::Dim, " · a prompt starts it again");
         }
-        match &self.question {
-            Some(_) => Line::new(Style::Warning, CHOICES),
-            None if self.status.is_busy() => self.status.line().and(Style::Dim, " · Ctrl-C stops"),
-            None => self.status.line(),
-        }
+        self.status
+            .line()
+            .and(Style::Dim, if self.status.is_busy() { " · Ctrl-C stops" } else { "" })
     }
 
     /// Takes the prompt and the status line off the screen, for the shell to carry on there.
