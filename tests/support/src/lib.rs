@@ -4,8 +4,10 @@
 mod agent;
 pub mod provider;
 mod system;
+mod wire;
 mod world;
 
 pub use agent::{Agent, Follower};
 pub use system::{Process, eventually, is_root, optional, programs, require};
+pub use wire::Wire;
 pub use world::{Output, World};
