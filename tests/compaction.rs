@@ -36,7 +36,10 @@ fn reader(steps: usize, limit: usize) -> Provider {
             () => match step.fetch_add(1, Ordering::Relaxed) {
                 step if step >= steps => Reply::text("finished"),
                 step => {
-                    let read = ("file_read", json!({"path": "big", "offset": step + 1, "limit": 1 + step * step % 41}));
+                    let read = (
+                        "file_read",
+                        json!({"path": "big", "offset": step + 1, "limit": 1 + step * step % 41}),
+                    );
                     Reply::calls(vec![read; 1 + step % 3])
                 }
             },
@@ -48,7 +51,10 @@ fn reader(steps: usize, limit: usize) -> Provider {
 fn long_task(steps: usize, limit: usize, settings: &str) -> Vec<Request> {
     let provider = reader(steps, limit);
     let (world, agent) = serving(&provider, settings);
-    world.write("big", "fn naïve() { \"日本\" } // and some more words to fill a line\n".repeat(600));
+    world.write(
+        "big",
+        "fn naïve() { \"日本\" } // and some more words to fill a line\n".repeat(600),
+    );
     agent.client.write(&format!("{}/plan", agent.session), "- [ ] THE PLAN").unwrap();
     assert_eq!(agent.ask("THE INSTRUCTION").unwrap(), "finished");
     let requests = provider.requests();
@@ -66,7 +72,10 @@ fn five_hundred_steps_fit_an_8k_context() {
     assert!((20..400).contains(&compactions), "{compactions}");
     assert_eq!(requests.len() - compactions, 501);
     for pair in requests.windows(2).filter(|pair| !pair.iter().any(is_summary)) {
-        assert!(messages(&pair[1]).starts_with(messages(&pair[0])) && pair[0].body["tools"] == pair[1].body["tools"]);
+        assert!(
+            messages(&pair[1]).starts_with(messages(&pair[0]))
+                && pair[0].body["tools"] == pair[1].body["tools"]
+        );
     }
 }
 
@@ -77,7 +86,8 @@ fn a_4k_context_works_too() {
 
 #[test]
 fn an_unknown_context_is_learnt_from_overflows() {
-    let overflows = long_task(60, 8192, "").iter().filter(|request| request.size / 3 > 8192).count();
+    let overflows =
+        long_task(60, 8192, "").iter().filter(|request| request.size / 3 > 8192).count();
     assert!((1..=4).contains(&overflows), "{overflows}");
 }
 
@@ -85,20 +95,27 @@ fn an_unknown_context_is_learnt_from_overflows() {
 fn compaction_keeps_a_summary_an_index_the_tail_and_the_prompts() {
     let provider = Provider::start(|request| match is_summary(request) {
         true => Reply::text("THE SUMMARY").usage(70, 7),
-        false => Reply::text(format!("answer to {}\n{}", request.last_user(), "padding ".repeat(50))).usage(100, 10),
+        false => {
+            Reply::text(format!("answer to {}\n{}", request.last_user(), "padding ".repeat(50)))
+                .usage(100, 10)
+        }
     });
     let (world, agent) = serving(&provider, "compaction_model = cheap");
     (1..=12).for_each(|number| drop(agent.ask(&format!("q{number}")).unwrap()));
     let before = agent.ctl("context").unwrap();
     agent.ctl("compact").unwrap();
     assert_eq!(provider.requests()[12].body["model"], "cheap");
-    assert_eq!((agent.value("stats", "input_tokens"), agent.value("stats", "turns")), ("1270".into(), "12".into()));
+    assert_eq!(
+        (agent.value("stats", "input_tokens"), agent.value("stats", "turns")),
+        ("1270".into(), "12".into())
+    );
 
     world.crash();
     world.start();
     let agent = agent.through(world.client());
     let after = agent.ctl("context").unwrap();
-    let (before, after): (Vec<&str>, Vec<&str>) = (before.lines().collect(), after.lines().collect());
+    let (before, after): (Vec<&str>, Vec<&str>) =
+        (before.lines().collect(), after.lines().collect());
     assert_eq!(after[..8], before.iter().step_by(2).take(8).copied().collect::<Vec<_>>());
     assert!(after[8].contains("THE SUMMARY") && after[8].matches("\\n- ").count() == 10);
     assert!(after[8].contains("- user: q4") && !after[8].contains("q3"));
@@ -112,7 +129,13 @@ fn compaction_keeps_a_summary_an_index_the_tail_and_the_prompts() {
 #[test]
 fn warm_results_are_only_summarised_and_cold_ones_are_dropped() {
     let calls = ["hot", "warm", "cold"].map(|tier| (tier, json!({})));
-    let script = [Reply::text("a"), Reply::text("b"), Reply::calls(calls), Reply::text("c"), Reply::text("summary")];
+    let script = [
+        Reply::text("a"),
+        Reply::text("b"),
+        Reply::calls(calls),
+        Reply::text("c"),
+        Reply::text("summary"),
+    ];
     let provider = Provider::script(script);
     let (world, agent) = serving(&provider, "");
     for tier in ["hot", "warm", "cold"] {
@@ -122,7 +145,9 @@ fn warm_results_are_only_summarised_and_cold_ones_are_dropped() {
     }
     (0..3).for_each(|_| drop(agent.ask("go").unwrap()));
     agent.ctl("compact").unwrap();
-    let has = |text: &str| ["hot-output", "warm-output", "cold-output"].map(|output| text.contains(output));
+    let has = |text: &str| {
+        ["hot-output", "warm-output", "cold-output"].map(|output| text.contains(output))
+    };
     assert_eq!(has(&provider.requests()[4].last_user()), [true, true, false]);
     assert_eq!(has(&agent.ctl("context").unwrap()), [true, false, false]);
 }
@@ -142,7 +167,10 @@ fn a_failed_compaction_changes_nothing() {
 
     // By the provider's count it is due, and the request still fits without it.
     assert_eq!(agent.ask("two").unwrap(), "answer");
-    assert!(agent.ctl("context").unwrap().starts_with(&before) && agent.read("log").contains("compaction failed"));
+    assert!(
+        agent.ctl("context").unwrap().starts_with(&before)
+            && agent.read("log").contains("compaction failed")
+    );
 }
 
 #[test]
@@ -152,8 +180,14 @@ fn a_prompt_that_cannot_fit_is_refused_with_both_sizes() {
     let refusal = agent.write("prompt", &"word".repeat(5000)).unwrap_err().to_string();
     assert_eq!(refusal, "prompt too long: about 5000 tokens for a context of 4096");
     let refusal = agent.ask(&"word".repeat(3900)).unwrap_err().to_string();
-    assert!(refusal.contains("about 3920 tokens for a context of 4096, of which the system prompt"), "{refusal}");
+    assert!(
+        refusal.contains("about 3920 tokens for a context of 4096, of which the system prompt"),
+        "{refusal}"
+    );
 
     assert_eq!(agent.ask("short").unwrap(), "answer");
-    assert_eq!(provider.requests().iter().map(|request| messages(request).len()).collect::<Vec<_>>(), [2]);
+    assert_eq!(
+        provider.requests().iter().map(|request| messages(request).len()).collect::<Vec<_>>(),
+        [2]
+    );
 }

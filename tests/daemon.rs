@@ -18,7 +18,9 @@ use support::{Agent, Wire, World, eventually};
 fn start_status_and_stop_can_each_be_repeated() {
     let world = World::new();
     assert_eq!(world.sh("olliesrv status").code, Some(1));
-    assert!(world.sh("ollie-9p read help").stderr.contains("start the daemon with `olliesrv start`"));
+    assert!(
+        world.sh("ollie-9p read help").stderr.contains("start the daemon with `olliesrv start`")
+    );
     // The pipe would hang this if the daemon kept a descriptor of its starter's.
     world.sh("for n in 1 2 3 4; do { olliesrv start 3>&1 && ollie-9p read help || echo failed; } & done | grep -c failed | grep -x 0").ok();
     let daemon = world.daemon().unwrap();
@@ -66,7 +68,10 @@ fn two_daemons_never_share_a_data_folder() {
     let world = World::new();
     world.start();
     let second = world.sh("NAMESPACE=$PWD/other olliesrv start");
-    assert!(second.code == Some(1) && second.stderr.contains(world.socket().to_str().unwrap()), "{second:?}");
+    assert!(
+        second.code == Some(1) && second.stderr.contains(world.socket().to_str().unwrap()),
+        "{second:?}"
+    );
 }
 
 #[test]
@@ -80,7 +85,9 @@ fn clients_without_a_namespace_find_the_daemon() {
     fs::set_permissions(&derived, fs::Permissions::from_mode(0o755)).unwrap();
     assert!(world.sh(&format!("{bare} olliesrv start")).stderr.contains("mode 0700"));
     fs::remove_dir(&derived).unwrap();
-    let found = world.sh(&format!("{bare} olliesrv start && ollie-9p -a 'unix!{derived}/ollie' ls help; olliesrv stop"));
+    let found = world.sh(&format!(
+        "{bare} olliesrv start && ollie-9p -a 'unix!{derived}/ollie' ls help; olliesrv stop"
+    ));
     fs::remove_dir(&derived).unwrap();
     assert_eq!(found.ok(), "help\n");
 
@@ -92,14 +99,22 @@ fn clients_without_a_namespace_find_the_daemon() {
 #[test]
 fn tcp_demands_the_token() {
     let world = World::new();
-    let mut daemon = world.command("olliesrv").args(["--listen", "tcp!127.0.0.1!0"]).stderr(Stdio::piped()).spawn().unwrap();
+    let mut daemon = world
+        .command("olliesrv")
+        .args(["--listen", "tcp!127.0.0.1!0"])
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let serving = BufReader::new(daemon.stderr.as_mut().unwrap()).lines().nth(1).unwrap().unwrap();
     let read = format!("ollie-9p -a '{}' ls help", serving.rsplit_once(' ').unwrap().1);
     let token = world.config().join("token");
     assert_eq!(fs::metadata(&token).unwrap().permissions().mode() & 0o777, 0o600);
 
     assert_eq!(world.sh(&read).ok(), "help\n");
-    assert_eq!(world.sh(&format!("OLLIE_TOKEN={} HOME=/none {read}", world.read(&token).trim())).ok(), "help\n");
+    assert_eq!(
+        world.sh(&format!("OLLIE_TOKEN={} HOME=/none {read}", world.read(&token).trim())).ok(),
+        "help\n"
+    );
     for wrong in ["OLLIE_TOKEN=guess", "HOME=/none"] {
         assert_eq!(world.sh(&format!("{wrong} {read}")).stderr, "ollie-9p: permission denied\n");
     }
@@ -133,7 +148,9 @@ fn an_idle_agent_holds_no_thread_or_file() {
         world.agent("").ask("work").unwrap();
     }
     client.write("ctl", "invalidate").unwrap();
-    eventually("the agents are at rest", || (daemon.threads(), daemon.descriptors()) == (2, descriptors));
+    eventually("the agents are at rest", || {
+        (daemon.threads(), daemon.descriptors()) == (2, descriptors)
+    });
 }
 
 #[test]
@@ -147,7 +164,8 @@ fn two_hundred_clients_at_once_leave_nothing_behind() {
 
     let replies: usize = std::thread::scope(|threads| {
         let world = &world;
-        let clients: Vec<_> = (0..200).map(|seed| threads.spawn(move || jostle(world, seed))).collect();
+        let clients: Vec<_> =
+            (0..200).map(|seed| threads.spawn(move || jostle(world, seed))).collect();
         clients.into_iter().map(|client| client.join().unwrap()).sum()
     });
     assert!(replies > 20, "only {replies} turns ended well");
@@ -157,14 +175,17 @@ fn two_hundred_clients_at_once_leave_nothing_behind() {
     owner.write("ctl", "invalidate").unwrap();
     // Removing had to wait, which leaves this connection a spare thread.
     drop(owner);
-    eventually("all is as before", || (daemon.threads(), daemon.descriptors()) == (1, descriptors - 1));
+    eventually("all is as before", || {
+        (daemon.threads(), daemon.descriptors()) == (1, descriptors - 1)
+    });
     assert_eq!(fs::read_dir(world.data().join("sessions")).unwrap().count(), 0);
     assert!(!world.log().contains("panicked"), "{}", world.log());
 }
 
 /// Does twenty random things to a few names that every client shares. Gives how many were turns.
 fn jostle(world: &World, seed: u8) -> usize {
-    let (client, mut random) = (world.client(), TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]));
+    let (client, mut random) =
+        (world.client(), TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]));
     let (mut replies, mut parked) = (0, Vec::new());
     for _ in 0..20 {
         let [s, a, other, action] = [4, 4, 4, 40].map(|choices| random.next_u32() % choices);
@@ -176,7 +197,9 @@ fn jostle(world: &World, seed: u8) -> usize {
             2 => client.remove(&agent),
             3..6 => client.rename(&agent, &format!("a{other}")),
             6..12 => client.rdwr("session/new", format!("name=s{s}")).map(drop),
-            12..22 => client.rdwr(&format!("{session}/agent/new"), format!("cwd=/usr name=a{a}")).map(drop),
+            12..22 => client
+                .rdwr(&format!("{session}/agent/new"), format!("cwd=/usr name=a{a}"))
+                .map(drop),
             22..28 => client.rdwr(&file("prompt"), format!("from {seed}")).map(|reply| {
                 assert_eq!(reply, format!("from {seed}"));
                 replies += 1;
@@ -185,13 +208,20 @@ fn jostle(world: &World, seed: u8) -> usize {
             30 => client.write(&file("ctl"), "stop"),
             31 => client.rdwr(&file("ctl"), "fork").map(drop),
             32..36 => client.open(&file("chat.live"), Access::Read).and_then(|chat| {
-                parked.push((client.send(&Tmessage::Read { fid: chat.fid(), offset: 0, count: 99 })?, chat));
+                parked.push((
+                    client.send(&Tmessage::Read { fid: chat.fid(), offset: 0, count: 99 })?,
+                    chat,
+                ));
                 Ok(())
             }),
             36..38 => client.read(&file("log")).map(drop),
-            _ => client.read("session/idx").map(|rows| assert!(rows.lines().all(|row| row.split('\t').count() == 8))),
+            _ => client
+                .read("session/idx")
+                .map(|rows| assert!(rows.lines().all(|row| row.split('\t').count() == 8))),
         };
-        let is_fair = |reason: &str| ["stopped", "name already exists"].iter().any(|start| reason.starts_with(start));
+        let is_fair = |reason: &str| {
+            ["stopped", "name already exists"].iter().any(|start| reason.starts_with(start))
+        };
         match result {
             Ok(()) | Err(Error::NotFound | Error::Exists) => {}
             Err(error) => assert!(is_fair(&error.to_string()), "action {action}: {error}"),
@@ -210,9 +240,16 @@ fn a_client_that_stops_reading_stalls_nobody() {
     let world = World::serving(&provider);
     let agent: Agent = world.agent("");
     let mut deaf = Wire::attached(&world);
-    (1..=200).for_each(|fid| deaf.open(fid, if fid % 10 == 0 { "eventwait".into() } else { agent.path("chat") }.as_str(), 0));
+    (1..=200).for_each(|fid| {
+        deaf.open(
+            fid,
+            if fid % 10 == 0 { "eventwait".into() } else { agent.path("chat") }.as_str(),
+            0,
+        )
+    });
     // Far more replies than its socket holds.
-    (1..=200).for_each(|fid| deaf.send(fid as u16, &Tmessage::Read { fid, offset: 0, count: 8000 }));
+    (1..=200)
+        .for_each(|fid| deaf.send(fid as u16, &Tmessage::Read { fid, offset: 0, count: 8000 }));
     for _ in 0..3 {
         assert_eq!(agent.ask(&"long ".repeat(2000)).unwrap().len(), 20_000);
     }

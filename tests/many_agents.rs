@@ -20,10 +20,12 @@ fn shell(command: &str) -> Reply {
 /// A model that runs a prompt which starts with `$ `, replies with the results, and otherwise
 /// leaves the answer to `other`.
 fn obedient(other: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Provider {
-    Provider::start(move |request| match (request.results(), request.last_user().split_once("$ ")) {
-        (results, _) if !results.is_empty() => Reply::text(results.join("|")).usage(100, 10),
-        (_, Some((_, command))) => shell(command).usage(100, 10),
-        _ => other(request),
+    Provider::start(move |request| {
+        match (request.results(), request.last_user().split_once("$ ")) {
+            (results, _) if !results.is_empty() => Reply::text(results.join("|")).usage(100, 10),
+            (_, Some((_, command))) => shell(command).usage(100, 10),
+            _ => other(request),
+        }
     })
 }
 
@@ -50,9 +52,15 @@ fn eight_sub_agents_overlap_reply_in_order_and_add_up() {
     world.crash();
     world.start();
     let agent = agent.through(world.client());
-    assert_eq!((agents(&agent), agent.value("stats", "input_tokens"), agent.value("stats", "steps")), (1, "8200".into(), "2".into()));
+    assert_eq!(
+        (agents(&agent), agent.value("stats", "input_tokens"), agent.value("stats", "steps")),
+        (1, "8200".into(), "2".into())
+    );
     let totals = agent.client.read(&format!("{}/stats", agent.session)).unwrap();
-    assert!(totals.starts_with("turns=9\nsteps=10\ninput_tokens=8200\noutput_tokens=28\n"), "{totals}");
+    assert!(
+        totals.starts_with("turns=9\nsteps=10\ninput_tokens=8200\noutput_tokens=28\n"),
+        "{totals}"
+    );
 }
 
 #[test]
@@ -84,7 +92,8 @@ fn agents_may_make_only_so_many_agents() {
 fn a_budget_holds_across_the_tree_but_for_requests_in_flight() {
     let provider = Provider::start(|request| match request.last_user().as_str() {
         "go" => Reply::calls(vec![spawn("work"); 8]).usage(90, 10),
-        _ => Reply::call("reasoning_think", json!({"thought": request.size.to_string()})).usage(90, 10),
+        _ => Reply::call("reasoning_think", json!({"thought": request.size.to_string()}))
+            .usage(90, 10),
     });
     let world = World::new();
     world.use_provider(&provider, "max_concurrent = 2").start();
@@ -96,17 +105,46 @@ fn a_budget_holds_across_the_tree_but_for_requests_in_flight() {
 
 #[test]
 fn an_agent_that_it_made_works_on_its_makers_budget_and_gets_no_wider_one() {
-    let provider = obedient(|request| Reply::call("reasoning_think", json!({"thought": request.size.to_string()})).usage(90, 10));
+    let provider = obedient(|request| {
+        Reply::call("reasoning_think", json!({"thought": request.size.to_string()})).usage(90, 10)
+    });
     let world = World::serving(&provider);
     let agent = world.agent("maxTotalTokens=500");
     for wider in ["maxTotalTokens=501", "maxDepth=3", "maxSteps=51"] {
-        assert!(agent.ask(&format!("$ echo {wider} | {NEW}")).unwrap().contains("permission denied"));
+        assert!(
+            agent.ask(&format!("$ echo {wider} | {NEW}")).unwrap().contains("permission denied")
+        );
     }
     let before = provider.requests().len();
     let ask = "echo work | ollie-9p rdwr session/$OLLIE_SESSION_ID/agent/helper/prompt";
-    let error = agent.ask(&format!("$ echo name=helper | {NEW}; {ask}; {ask}")).unwrap_err().to_string();
+    let error =
+        agent.ask(&format!("$ echo name=helper | {NEW}; {ask}; {ask}")).unwrap_err().to_string();
     assert!(error.starts_with("limit: maxTotalTokens of 500"), "{error}");
     assert_eq!(provider.requests().len() - before, 5);
+}
+
+#[test]
+fn an_agent_cannot_renew_its_budget_by_having_one_that_it_made_prompt_it() {
+    let provider = Provider::start(|request| {
+        let (agents, other) = (
+            "session/$OLLIE_SESSION_ID/agent",
+            if request.last_user().ends_with("ping") { "b" } else { "a" },
+        );
+        let word = if other == "b" { "pong" } else { "ping" };
+        let command =
+            format!("echo name=b | {NEW}; echo {word} | ollie-9p write {agents}/{other}/prompt");
+        if request.results().is_empty() { shell(&command) } else { Reply::text("sent") }
+            .usage(90, 10)
+    });
+    let world = World::serving(&provider);
+    let agent = world.agent("name=a maxTotalTokens=1000");
+    let mut events = support::Follower::open(&agent.client, "eventwait");
+    agent.submit("ping");
+    events.until(".turn limit");
+    let child = Agent::new(world.client(), &agent.session, "b");
+    (0..2).for_each(|_| drop((agent.wait(), child.wait())));
+    assert!(provider.requests().len() <= 11);
+    assert_eq!(agent.value("stats", "input_tokens"), (90 * provider.requests().len()).to_string());
 }
 
 #[test]
@@ -120,8 +158,12 @@ fn stop_kill_a_vanished_caller_and_a_crash_each_end_all_below() {
         let world = World::serving(&provider);
         let mut bystander = world.agent("");
         let caller = world.client();
-        let request = format!("cwd='{}' name=top agent=orchestrator prompt=top", world.work().display());
-        let (new, top) = (format!("{}/agent/new", bystander.session), Agent::new(world.client(), &bystander.session, "top"));
+        let request =
+            format!("cwd='{}' name=top agent=orchestrator prompt=top", world.work().display());
+        let (new, top) = (
+            format!("{}/agent/new", bystander.session),
+            Agent::new(world.client(), &bystander.session, "top"),
+        );
         let answer = std::thread::scope(|threads| {
             let asking = threads.spawn(|| caller.rdwr(&new, &request));
             provider.wait_for_requests(4);
@@ -159,7 +201,9 @@ fn a_wait_that_would_close_a_cycle_is_refused_and_a_plain_write_is_not() {
     let world = World::serving(&provider);
     let agent = world.agent("name=parent");
     let parent = "session/$OLLIE_SESSION_ID/agent/parent";
-    let child = format!("echo hi | ollie-9p rdwr {parent}/prompt; echo wait | ollie-9p rdwr {parent}/ctl; echo /kill | ollie-9p write {parent}/prompt");
+    let child = format!(
+        "echo hi | ollie-9p rdwr {parent}/prompt; echo wait | ollie-9p rdwr {parent}/ctl; echo /kill | ollie-9p write {parent}/prompt"
+    );
     let reply = agent.ask(&format!("$ echo 'name=child prompt=$ {child}' | {NEW}")).unwrap();
     assert_eq!(reply.matches("deadlock: that agent is waiting for this one").count(), 2, "{reply}");
     // What an agent writes is text, marked with its name.
@@ -175,9 +219,14 @@ fn an_observer_is_fed_by_a_peer_and_cannot_write() {
     let world = World::serving(&provider);
     let coder = world.agent("name=coder");
     let observer = world.agent_in(&coder.session, "name=watcher agent=explorer");
-    coder.ask("$ echo a diff | ollie-9p write session/$OLLIE_SESSION_ID/agent/watcher/feed").unwrap();
+    coder
+        .ask("$ echo a diff | ollie-9p write session/$OLLIE_SESSION_ID/agent/watcher/feed")
+        .unwrap();
     gate.open();
     assert_eq!(observer.wait(), "ok");
     assert!(observer.ctl("transcript").unwrap().starts_with("[from=coder] a diff\n"));
-    assert!(observer.ctl("reply").unwrap().contains("Permission denied") && !world.work().join("meddled").exists());
+    assert!(
+        observer.ctl("reply").unwrap().contains("Permission denied")
+            && !world.work().join("meddled").exists()
+    );
 }

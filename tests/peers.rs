@@ -25,13 +25,15 @@ fn with_plan9port(nine_p: &Path) -> (Provider, World) {
 #[test]
 fn python_9p_does_a_whole_job() {
     let Some(python) = require("python3") else { return };
-    if !Command::new(&python).args(["-c", "import py9p.native"]).output().unwrap().status.success() {
+    if !Command::new(&python).args(["-c", "import py9p.native"]).output().unwrap().status.success()
+    {
         assert!(require("python-9p (from pip)").is_none());
         return;
     }
     let (_provider, world) = echoing();
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/python_9p.py");
-    let output = world.run_command(Command::new(python).arg(script).args([world.socket(), world.work()]), "");
+    let output = world
+        .run_command(Command::new(python).arg(script).args([world.socket(), world.work()]), "");
     assert_eq!(output.ok(), "new\n");
 }
 
@@ -42,9 +44,15 @@ fn plan9ports_9p_lists_reads_writes_and_removes() {
     let ids = world.sh(r#"echo name=s | 9p rdwr ollie/session/new; echo "cwd=$PWD name=a" | 9p rdwr ollie/session/s/agent/new"#).ok();
     assert_eq!(ids.split_whitespace().map(str::len).collect::<Vec<_>>(), [36, 36]);
     let listing = world.sh("9p ls -l ollie/session/s/agent/a").ok();
-    assert!(listing.lines().any(|line| line.starts_with("--rw-rw-rw-") && line.ends_with(" prompt")), "{listing}");
+    assert!(
+        listing.lines().any(|line| line.starts_with("--rw-rw-rw-") && line.ends_with(" prompt")),
+        "{listing}"
+    );
     assert!(world.sh("9p stat ollie/session/s").ok().starts_with("'s' "));
-    assert_eq!(world.sh("printf 'one\\ntwo\\n' | 9p rdwr ollie/session/s/agent/a/prompt").ok(), "\nheard one\nheard two\n");
+    assert_eq!(
+        world.sh("printf 'one\\ntwo\\n' | 9p rdwr ollie/session/s/agent/a/prompt").ok(),
+        "\nheard one\nheard two\n"
+    );
 
     let prompt = "é日本🙂 and a line\n".repeat(900) + "end";
     assert!(prompt.len() > 20_000);
@@ -54,13 +62,20 @@ fn plan9ports_9p_lists_reads_writes_and_removes() {
     assert_eq!(world.sh("9p read ollie/session/s/agent/a/state").ok(), "idle\n");
 
     let refused = world.sh("echo stpo | 9p write ollie/session/s/agent/a/ctl");
-    assert!(refused.code == Some(1) && refused.stderr.contains("did you mean stop?"), "{refused:?}");
+    assert!(
+        refused.code == Some(1) && refused.stderr.contains("did you mean stop?"),
+        "{refused:?}"
+    );
     assert_eq!(world.sh("9p rm ollie/session/s && 9p ls ollie/session").ok(), "idx\nnew\n");
 }
 
 #[test]
 fn a_9pfuse_mount_works_with_the_shells_own_commands() {
-    let (Some(nine_p), Some(_), Some(_)) = (optional("9p"), optional("9pfuse"), optional("fusermount")) else { return };
+    let (Some(nine_p), Some(_), Some(_)) =
+        (optional("9p"), optional("9pfuse"), optional("fusermount"))
+    else {
+        return;
+    };
     struct Mount<'a>(&'a World);
     impl Drop for Mount<'_> {
         fn drop(&mut self) {
@@ -75,7 +90,12 @@ fn a_9pfuse_mount_works_with_the_shells_own_commands() {
 
     let inside = |script: &str| world.sh(&format!("cd n/{}/agent && {script}", agent.session));
     inside("echo hi > a/prompt && echo wait > a/ctl && touch a/prompt && test -w a/cfg").ok();
-    assert!(inside("ls -l a").ok().lines().any(|line| line.starts_with("-r--r--r--") && line.ends_with(" chat")));
+    assert!(
+        inside("ls -l a")
+            .ok()
+            .lines()
+            .any(|line| line.starts_with("-r--r--r--") && line.ends_with(" chat"))
+    );
     assert_eq!(inside("mv a b && cat b/name b/state").ok(), "b\nidle\n");
     assert!(inside("cat b/nothing").stderr.contains("No such file"));
     assert!(inside("echo x > b/state").stderr.contains("Permission denied"));

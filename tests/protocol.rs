@@ -151,7 +151,8 @@ fn a_clunk_ends_the_reads_that_wait_on_its_fid() {
 #[test]
 fn walks_follow_the_manual() {
     let (_provider, _world, _, mut wire) = echoing();
-    let walk = |fid, newfid, names: &[&'static str]| Tmessage::Walk { fid, newfid, names: names.to_vec() };
+    let walk =
+        |fid, newfid, names: &[&'static str]| Tmessage::Walk { fid, newfid, names: names.to_vec() };
     assert_eq!(wire.walk(1, ""), []);
     assert_eq!(wire.refusal(&walk(0, 1, &["help"])), "fid already in use");
     assert_eq!(wire.refusal(&walk(0, 2, &["nothing", "help"])), "file does not exist");
@@ -161,7 +162,9 @@ fn walks_follow_the_manual() {
     assert_eq!(wire.walk(2, "session/nothing/id").len(), 1);
     assert_eq!(wire.refusal(&Tmessage::Stat { fid: 2 }), "unknown fid");
     wire.call(&walk(1, 1, &["session", "nothing"]));
-    assert!(matches!(wire.call(&Tmessage::Stat { fid: 1 }), Rmessage::Stat { stat } if stat.name == "/"));
+    assert!(
+        matches!(wire.call(&Tmessage::Stat { fid: 1 }), Rmessage::Stat { stat } if stat.name == "/")
+    );
     wire.call(&walk(1, 1, &["help"]));
     assert_eq!(wire.refusal(&walk(1, 2, &["x"])), "not a directory");
 
@@ -180,7 +183,10 @@ fn opens_reads_and_writes_need_the_right_mode() {
     assert_eq!(wire.refusal(&Tmessage::Open { fid: 1, mode: WRITE }), "permission denied");
     assert_eq!(wire.refusal(&Tmessage::Open { fid: 0, mode: WRITE }), "Is a directory");
     wire.open(2, "ctl", READ);
-    assert_eq!(wire.refusal(&Tmessage::Write { fid: 2, offset: 0, data: b"kill" }), "file not open for that");
+    assert_eq!(
+        wire.refusal(&Tmessage::Write { fid: 2, offset: 0, data: b"kill" }),
+        "file not open for that"
+    );
     wire.open(3, "ctl", WRITE);
     assert_eq!(wire.refusal(&read(3)), "file not open for that");
 }
@@ -206,7 +212,9 @@ fn a_directory_is_read_in_whole_entries_from_where_the_last_read_ended() {
     let listed = world.client().list(&agent.path("")).unwrap();
     assert_eq!(names, listed.iter().map(|entry| entry.name.as_str()).collect::<Vec<_>>());
     assert!(names.len() > 10 && listed[0] == world.client().stat(&agent.path("id")).unwrap());
-    assert!(wire.refusal(&Tmessage::Read { fid: 1, offset: 3, count: 4096 }).starts_with("bad offset"));
+    assert!(
+        wire.refusal(&Tmessage::Read { fid: 1, offset: 3, count: 4096 }).starts_with("bad offset")
+    );
     assert!(!wire.read(1, 0, 150).is_empty());
 }
 
@@ -229,7 +237,8 @@ fn a_wstat_is_all_or_nothing_and_a_mounts_truncation_changes_nothing() {
     let plan = format!("{}/plan", agent.session);
     agent.client.write(&plan, "- [ ] keep").unwrap();
     wire.open(1, &plan, WRITE);
-    let changes = [Stat::UNTOUCHED, Stat { length: 0, modified: 1, accessed: 1, ..Stat::UNTOUCHED }];
+    let changes =
+        [Stat::UNTOUCHED, Stat { length: 0, modified: 1, accessed: 1, ..Stat::UNTOUCHED }];
     for stat in changes {
         assert_eq!(wire.call(&Tmessage::Wstat { fid: 1, stat }), Rmessage::Wstat);
     }
@@ -239,7 +248,8 @@ fn a_wstat_is_all_or_nothing_and_a_mounts_truncation_changes_nothing() {
 
     let (before, taken) = (agent.read("name"), world.agent_in(&agent.session, "name=taken"));
     wire.walk(1, &agent.path(""));
-    let rename = |name, mode| Tmessage::Wstat { fid: 1, stat: Stat { name, mode, ..Stat::UNTOUCHED } };
+    let rename =
+        |name, mode| Tmessage::Wstat { fid: 1, stat: Stat { name, mode, ..Stat::UNTOUCHED } };
     assert_eq!(wire.refusal(&rename("other", 0o700)), "permission denied");
     assert_eq!(wire.refusal(&rename("taken", u32::MAX)), "file exists");
     assert_eq!((agent.read("name"), taken.read("name")), (before, "taken\n".into()));
@@ -256,7 +266,10 @@ fn a_message_cut_anywhere_is_delivered_once_and_whole() {
     assert_eq!(agent.read("log"), "");
     wire.clunk(1);
     assert_eq!(agent.wait(), "ok");
-    assert_eq!(provider.requests().iter().map(|request| request.last_user()).collect::<Vec<_>>(), [text]);
+    assert_eq!(
+        provider.requests().iter().map(|request| request.last_user()).collect::<Vec<_>>(),
+        [text]
+    );
 }
 
 #[test]
@@ -287,7 +300,10 @@ fn a_command_acts_at_each_write_unless_the_client_had_to_cut_it() {
     let refusal = wire.refusal(&Tmessage::Write { fid: 1, offset: 0, data: b"stpo\n" });
     assert_eq!(refusal, "unknown command stpo; did you mean stop?");
     wire.write(1, "name second\nmodel other\n");
-    assert_eq!((agent.read("name"), agent.value("cfg", "model")), ("second\n".into(), "other".into()));
+    assert_eq!(
+        (agent.read("name"), agent.value("cfg", "model")),
+        ("second\n".into(), "other".into())
+    );
 
     let text = "stop\né".repeat(2000);
     format!("inject {text}").as_bytes().chunks(4096).for_each(|piece| wire.write(1, piece));
@@ -298,14 +314,17 @@ fn a_command_acts_at_each_write_unless_the_client_had_to_cut_it() {
 #[test]
 fn rdwr_serves_a_client_that_reads_first_and_once() {
     let (sender, tokens) = crossbeam_channel::unbounded();
-    let provider = Provider::script([Reply::tokens(tokens), Reply::text("second"), Reply::text("third")]);
+    let provider =
+        Provider::script([Reply::tokens(tokens), Reply::text("second"), Reply::text("third")]);
     let world = World::serving(&provider);
     let mut wire = Wire::attached(&world);
     wire.open(1, "generate", READ_WRITE);
     assert_eq!(wire.read(1, 0, 4096), b"");
     wire.write(1, "first");
     wire.send(7, &read(1));
-    ["in ", "three ", "pieces"].into_iter().for_each(|token| sender.send(token.to_owned()).unwrap());
+    ["in ", "three ", "pieces"]
+        .into_iter()
+        .for_each(|token| sender.send(token.to_owned()).unwrap());
     drop(sender);
     assert_eq!(wire.receive(), (7, Rmessage::Read { data: b"in three pieces" }));
 

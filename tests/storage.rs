@@ -43,16 +43,24 @@ fn everything_is_back_after_a_crash() {
     let world = World::serving(&provider);
     let agent = world.agent("name=keeper agent=minimal temperature=0.5");
     let file = |name: &str| format!("{}/{name}", agent.session);
-    for (name, text) in [("name", "kept"), ("plan", "- [ ] one\n"), ("env", "A=1"), ("bypass", "deny *\n")] {
+    for (name, text) in
+        [("name", "kept"), ("plan", "- [ ] one\n"), ("env", "A=1"), ("bypass", "deny *\n")]
+    {
         agent.client.write(&file(name), text).unwrap();
     }
     agent.ask("before").unwrap();
     agent.write("feed", "fed").unwrap();
     agent.ctl("wait\ntool_load file_grep\ntool_unload shell\ninject remember").unwrap();
     let everything = |agent: &Agent| {
-        let files = ["name", "plan", "env", "bypass", "stats"].map(|name| agent.client.read(&file(name)).unwrap());
+        let files = ["name", "plan", "env", "bypass", "stats"]
+            .map(|name| agent.client.read(&file(name)).unwrap());
         let own = ["name", "cfg", "stats", "log"].map(|name| agent.read(name));
-        (files, own, agent.ctl("tools\ncontext\nreply\nwait").unwrap(), agent.client.read("session/idx").unwrap())
+        (
+            files,
+            own,
+            agent.ctl("tools\ncontext\nreply\nwait").unwrap(),
+            agent.client.read("session/idx").unwrap(),
+        )
     };
     let before = everything(&agent);
     let agent = restart(&world, &agent);
@@ -69,18 +77,26 @@ fn everything_is_back_after_a_crash() {
 fn a_running_turn_is_interrupted_and_the_queue_goes_on() {
     for is_crash in [true, false] {
         let provider = Provider::start(|request| match request.last_user().as_str() {
-            "long" if request.results().is_empty() => Reply::call("shell", json!({"command": "echo ran >>count; sleep 600"})),
+            "long" if request.results().is_empty() => {
+                Reply::call("shell", json!({"command": "echo ran >>count; sleep 600"}))
+            }
             _ => echo(request),
         });
         let world = World::serving(&provider);
         let agent = world.agent("");
         agent.submit("long");
-        for (file, text) in [("fifo", "taken"), ("feed", "stale"), ("prompt", "queued"), ("feed", "fresh")] {
+        for (file, text) in
+            [("fifo", "taken"), ("feed", "stale"), ("prompt", "queued"), ("feed", "fresh")]
+        {
             agent.write(file, text).unwrap();
         }
         assert_eq!(agent.read("fifo"), "taken\n");
         support::eventually("the call runs", || world.work().join("count").exists());
-        if is_crash { world.crash() } else { world.stop() }
+        if is_crash {
+            world.crash()
+        } else {
+            world.stop()
+        }
         world.start();
 
         let agent = agent.through(world.client());
@@ -134,12 +150,18 @@ fn two_hundred_kills_lose_and_repeat_nothing() {
         let context = context(&agent);
         let prompts = said_by("user", &context);
         assert!(prompts.is_sorted_by(|earlier, later| earlier < later), "{prompts:?}");
-        assert!(acknowledged.iter().all(|prompt| prompts.contains(prompt)), "{acknowledged:?} {prompts:?}");
+        assert!(
+            acknowledged.iter().all(|prompt| prompts.contains(prompt)),
+            "{acknowledged:?} {prompts:?}"
+        );
         let calls = context.iter().filter_map(|message| message["tool_calls"].as_array()).flatten();
         assert_eq!(calls.count(), said_by("tool", &context).len());
         let log = agent.read("log");
         let markers: Vec<&str> = log.lines().filter(|line| line.starts_with("[[[")).collect();
-        assert!(markers.chunks(2).all(|pair| pair[0] != "[[[end]]]" && pair[1] == "[[[end]]]"), "{log}");
+        assert!(
+            markers.chunks(2).all(|pair| pair[0] != "[[[end]]]" && pair[1] == "[[[end]]]"),
+            "{log}"
+        );
         interrupted += log.matches("outcome=interrupted").count();
     }
     let ran = world.read("ran");
@@ -206,7 +228,9 @@ fn what_is_damaged_or_newer_is_reported_left_alone_and_hides_nothing() {
     assert_eq!(sound.client.read("session/idx").unwrap().lines().count(), 2);
     let doctor = sound.client.read("doctor").unwrap();
     for (path, content) in refused {
-        assert!(world.log().contains(path.to_str().unwrap()) && doctor.contains(path.to_str().unwrap()));
+        assert!(
+            world.log().contains(path.to_str().unwrap()) && doctor.contains(path.to_str().unwrap())
+        );
         assert_eq!(fs::read_to_string(path).unwrap(), content);
     }
     assert_eq!(doctor.matches("format 2 needs a newer ollie").count(), 2);
@@ -224,7 +248,11 @@ struct SmallDisk<'a>(&'a World);
 impl SmallDisk<'_> {
     fn run(&self, as_root: &str, limit: &str) {
         let pid = self.0.daemon().map_or(0, |daemon| daemon.id);
-        let script = if support::is_root() { as_root.to_owned() } else { format!("[ {pid} = 0 ] || prlimit -p {pid} --fsize={limit}:") };
+        let script = if support::is_root() {
+            as_root.to_owned()
+        } else {
+            format!("[ {pid} = 0 ] || prlimit -p {pid} --fsize={limit}:")
+        };
         self.0.sh(&format!("data='{}'; {script}", self.0.data().display())).ok();
     }
 }
@@ -254,7 +282,10 @@ fn a_full_disk_is_an_error_and_loses_nothing_acknowledged() {
 
     disk.run("cat /dev/zero >\"$data/ballast\" || true", "1");
     let refusal = agent.write("prompt", &prompt(3)).unwrap_err().to_string();
-    assert!(refusal.starts_with("No space left") || refusal.starts_with("File too large"), "{refusal}");
+    assert!(
+        refusal.starts_with("No space left") || refusal.starts_with("File too large"),
+        "{refusal}"
+    );
     assert!(agent.client.write(&plan, "a new plan").is_err());
     gate.open();
     assert_eq!((agent.wait(), agent.value("stats", "queued")), ("failed".into(), "2".into()));
@@ -318,18 +349,30 @@ fn a_version_1_data_folder_opens_whole() {
     let agent = Agent::new(world.client(), "session/sample", "veteran");
     assert_eq!(agent.wait(), "ok");
     let session = |file: &str| agent.client.read(&format!("session/sample/{file}")).unwrap();
-    assert_eq!([session("plan"), session("env"), session("bypass")], ["- [x] be stored\n", "COLOUR=blue\n", "deny shell rm*\n"]);
+    assert_eq!(
+        [session("plan"), session("env"), session("bypass")],
+        ["- [x] be stored\n", "COLOUR=blue\n", "deny shell rm*\n"]
+    );
     assert!(session("stats").starts_with("turns=8\n"), "{}", session("stats"));
-    assert_eq!([agent.value("cfg", "temperature"), agent.value("cfg", "agent")], ["0.5", "minimal"]);
+    assert_eq!(
+        [agent.value("cfg", "temperature"), agent.value("cfg", "agent")],
+        ["0.5", "minimal"]
+    );
     let tools = agent.ctl("tools").unwrap();
     assert!(tools.contains("file_grep\t") && !tools.contains("file_edit\t"));
 
     let context = context(&agent);
     let prompts = said_by("user", &context);
     assert!(prompts[1].contains("the summary"), "{prompts:?}");
-    assert_eq!([&prompts[..1], &prompts[2..]].concat(), ["first", "second", "cut short", "queued", "injected", "fed"]);
+    assert_eq!(
+        [&prompts[..1], &prompts[2..]].concat(),
+        ["first", "second", "cut short", "queued", "injected", "fed"]
+    );
     let results = said_by("tool", &context);
-    assert!(results[0] == "ran\n" && results[1].contains("interrupted") && results.len() == 2, "{results:?}");
+    assert!(
+        results[0] == "ran\n" && results[1].contains("interrupted") && results.len() == 2,
+        "{results:?}"
+    );
     assert!(context.iter().any(|message| message["reasoning"] == "a thought"));
     assert!(agent.ctl("transcript").unwrap().starts_with("cleared\n"));
     assert_eq!((provider.refusals(), world.log()), (vec![], String::new()));

@@ -65,10 +65,15 @@ pub fn program(name: &str) -> Option<PathBuf> {
 }
 
 pub fn on_path(name: &str) -> Option<PathBuf> {
-    let folders = env::var_os("PATH")?;
+    all_on_path(name).next()
+}
+
+pub fn all_on_path(name: &str) -> impl Iterator<Item = PathBuf> {
+    let folders: Vec<PathBuf> =
+        env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     // A relative entry would let whatever folder we are in supply the program.
-    let folders = env::split_paths(&folders).filter(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join(name)).find(|path| is_executable(path))
+    let folders = folders.into_iter().filter(|folder| folder.is_absolute());
+    folders.map(move |folder| folder.join(name)).filter(|path| is_executable(path))
 }
 
 pub fn is_executable(path: &Path) -> bool {

@@ -71,7 +71,11 @@ impl Fields {
             Tmessage::Auth { afid: fid, uname, aname },
             Tmessage::Attach { fid, afid: other, uname, aname },
             Tmessage::Flush { oldtag: self.short },
-            Tmessage::Walk { fid, newfid: other, names: self.names.iter().map(String::as_str).collect() },
+            Tmessage::Walk {
+                fid,
+                newfid: other,
+                names: self.names.iter().map(String::as_str).collect(),
+            },
             Tmessage::Open { fid, mode: self.byte },
             Tmessage::Create { fid, name: uname, permissions: other, mode: self.byte },
             Tmessage::Read { fid, offset: self.long, count: other },

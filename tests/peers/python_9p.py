@@ -64,7 +64,7 @@ agent = next(fids)
 client.walk(0, agent, "session/py/agent/snake")
 ones = 2**32 - 1
 untouched = Qid(type=255, vers=ones, path=2**64 - 1)
-client.wstat(agent, Dir(2**16 - 1, ones, untouched, ones, ones, ones, 2**64 - 1, name="adder"))
+client.wstat(agent, Dir(2**16 - 1, ones, untouched, ones, ones, ones, 0, name="adder"))
 assert client.stat(agent).name == "adder"
 client.remove(agent)
 try:

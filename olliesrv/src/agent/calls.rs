@@ -196,8 +196,15 @@ impl Plan {
             was_asked.set(true);
             count(1);
         };
-        let call =
-            bypass::Call { tool, arguments: &self.arguments, folder: turn.rights.folder.path() };
+        // How long it may run is part of what the owner agrees to.
+        let mut arguments = self.arguments.clone();
+        if self.in_background {
+            arguments["background"] = true.into();
+        } else if let Some(timeout) = self.timeout.filter(|timeout| Some(*timeout) != tool.timeout)
+        {
+            arguments["timeout"] = timeout.as_secs().into();
+        }
+        let call = bypass::Call { tool, arguments: &arguments, folder: turn.rights.folder.path() };
         let verdict = agent.home.approve(agent, &call, &asking, turn.cancel);
         if was_asked.get() {
             count(-1);

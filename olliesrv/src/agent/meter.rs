@@ -57,11 +57,16 @@ impl Meter {
     }
 
     pub fn charge(self: &Arc<Self>, used: Totals) {
-        for (level, meter) in self.chain().enumerate() {
+        let mut counted: Option<&Weak<Agent>> = None;
+        for meter in self.chain() {
             *lock(&meter.spent) += used;
-            if let Some(agent) = meter.agent.upgrade() {
-                agent.count(used, level == 0);
+            // An agent has two meters in a row when one that it made has prompted it.
+            if let Some(agent) = meter.agent.upgrade()
+                && !counted.is_some_and(|counted| counted.ptr_eq(&meter.agent))
+            {
+                agent.count(used, counted.is_none());
             }
+            counted = Some(&meter.agent);
         }
     }
 
@@ -83,12 +88,15 @@ impl Meter {
         })
     }
 
-    /// The nearest meter, from this one up, that belongs to one of `agents`.
-    pub fn nearest_of(self: &Arc<Self>, agents: &[Uuid]) -> Option<Arc<Self>> {
-        let belongs = |meter: &&Arc<Self>| {
+    /// The meter, from this one up, that a turn of `target` also counts against when this turn asks
+    /// for it: that of the turn of `target`, or else of one of its `makers`, which led to this one.
+    pub fn payer_for(self: &Arc<Self>, target: Uuid, makers: &[Uuid]) -> Option<Arc<Self>> {
+        let of = |agents: &[Uuid], meter: &Self| {
             meter.agent.upgrade().is_some_and(|agent| agents.contains(&agent.id))
         };
-        self.chain().find(belongs).cloned()
+        // The earliest of its own, so that the chain does not grow as two agents talk.
+        let own = self.chain().filter(|meter| of(&[target], meter)).last();
+        own.or_else(|| self.chain().find(|meter| of(makers, meter))).cloned()
     }
 
     fn chain(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {

@@ -4,7 +4,7 @@ mod policy;
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -33,6 +33,8 @@ pub struct Asker<'a> {
     pub policy: &'a str,
     /// The owner has said `always` to this exact call.
     pub is_remembered: bool,
+    /// The working folders of all agents, in which any of them may have put a program.
+    pub working_folders: &'a dyn Fn() -> Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -118,7 +120,7 @@ impl Broker {
         lock(&self.pending).insert(id.clone(), Arc::clone(&pending));
         asking();
         events.publish(None, format_args!("bypass.{id}.pending {who}"));
-        notify(&who, call);
+        notify(&who, call, asker.working_folders);
 
         let patience = Duration::from_secs(places::limit("OLLIE_BYPASS_TIMEOUT", 300) as u64);
         let deadline = Instant::now().checked_add(patience);
@@ -234,11 +236,24 @@ fn visible_json(value: &Value) -> String {
 }
 
 /// Tells the desktop, if there is one. It is only a hint, so a failure is ignored.
-fn notify(who: &str, call: &Call<'_>) {
+fn notify(who: &str, call: &Call<'_>, working_folders: &dyn Fn() -> Vec<String>) {
     let has_desktop = ["DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"]
         .into_iter()
         .any(|name| places::variable(name).is_some());
-    let Some(program) = places::on_path("notify-send").filter(|_| has_desktop) else { return };
+    if !has_desktop {
+        return;
+    }
+    // PATH often has a project's `.venv/bin`, and this runs unconfined for an agent that merely asks.
+    let folders = working_folders();
+    let is_planted = |path: &Path| {
+        path.ancestors().any(|part| {
+            part.canonicalize()
+                .map_or(true, |real| folders.iter().any(|folder| real.starts_with(folder)))
+        })
+    };
+    let Some(program) = places::all_on_path("notify-send").find(|path| !is_planted(path)) else {
+        return;
+    };
     let body = format!("{} {}", call.tool.name, visible_json(call.arguments));
     // Notification servers read markup, and notify-send reads backslashes.
     let body =

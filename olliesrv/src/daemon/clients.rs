@@ -7,8 +7,6 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use base::{Cancel, Monitor, lock, secret};
-use nix::sys::socket::{setsockopt, sockopt};
-use nix::sys::time::TimeVal;
 use p9::Stream;
 use p9::server::{Auth, Claim};
 use uuid::Uuid;
@@ -17,8 +15,8 @@ use crate::fs::{self, Caller};
 use crate::session::{Runtime, Session};
 
 const MAX_IN_CROWD: usize = 256;
-/// How long a peer that has proved nothing may stay silent.
-const SECONDS_TO_ATTACH: u8 = 10;
+/// How long a peer that has proved nothing may stay.
+const TIME_TO_ATTACH: Duration = Duration::from_secs(10);
 /// How long a stopping daemon lets clients collect their last replies.
 const FAREWELL: Duration = Duration::from_millis(50);
 
@@ -75,20 +73,17 @@ fn serve(
         return log::warn!("a connection was turned away: the limit is {MAX_IN_CROWD} of its kind");
     };
     let started = base::spawn("client", move || {
-        let seat = Mutex::new(Some(seat));
-        // Zero is for ever.
-        let allow_silence = |seconds: u8| {
-            setsockopt(&stream, sockopt::ReceiveTimeout, &TimeVal::new(seconds.into(), 0))
-        };
-        if matches!(crowd, Crowd::Intruders | Crowd::Strangers)
-            && allow_silence(SECONDS_TO_ATTACH).is_err()
-        {
-            return;
+        let (seat, stream, proved) = (Mutex::new(Some(seat)), Arc::new(stream), Cancel::new());
+        let _ends_the_watch = proved.on_drop();
+        if matches!(crowd, Crowd::Intruders | Crowd::Strangers) {
+            let (stream, proved) = (Arc::clone(&stream), proved.clone());
+            let watch = move || _ = proved.sleep(TIME_TO_ATTACH).map(|()| stream.shut_down());
+            let Ok(()) = base::spawn("watch", watch) else { return };
         }
         p9::server::serve(&stream, Auth::None, &|claim| {
             let caller = identify(claim).ok_or(p9::Error::Denied)?;
             if crowd == Crowd::Strangers {
-                allow_silence(0).map_err(std::io::Error::from)?;
+                proved.cancel();
                 *lock(&seat) = Seat::take(Crowd::Owner);
             }
             Ok(fs::attach(runtime, caller))

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use p9::server::MAX_WAITING;
 use toolsrv::Pass;
 
 use crate::agent::{Agent, Sender};
@@ -72,14 +73,17 @@ impl Caller {
     }
 
     /// How its prompts to `target` are marked and paid for. An agent cannot get round its budget
-    /// by having one that it made do the work.
+    /// by having one that it made do the work, or prompt it in return.
     pub(super) fn as_sender(&self, session: &Session, target: &Agent) -> Sender {
         let Some(call) = self.call() else { return Sender::default() };
         let name = match call.session.id == session.id {
             true => call.agent.name(),
             false => format!("{}/{}", call.session.name(), call.agent.name()),
         };
-        let meter = call.agent.meter().and_then(|meter| meter.nearest_of(&session.makers(target)));
+        let meter = call
+            .agent
+            .meter()
+            .and_then(|meter| meter.payer_for(target.id, &session.makers(target)));
         Sender { name: Some(name), meter }
     }
 
@@ -90,8 +94,16 @@ impl Caller {
     }
 
     /// Gives up its call's locks while a request waits, or a sub-agent could never take them.
-    pub(super) fn pause(&self) -> Option<Box<dyn Send>> {
-        self.call().map(|call| Box::new(call.pass.pause()) as _)
+    pub(super) fn pause(&self) -> p9::Result<Box<dyn Send>> {
+        let Some(call) = self.call() else { return Ok(Box::new(())) };
+        // Each waiting request has a thread, and tools can open many connections.
+        let place = Arc::clone(&call.session.waiting_tools);
+        if Arc::strong_count(&place) > MAX_WAITING + 1 {
+            return Err(p9::Error::refused(format_args!(
+                "too many waiting requests: the limit is {MAX_WAITING} for a session's tools"
+            )));
+        }
+        Ok(Box::new((call.pass.pause(), place)))
     }
 
     fn call(&self) -> Option<&ToolCall> {

@@ -96,7 +96,7 @@ impl Scope for RootView {
         self.caller.is(who, None, None)
     }
 
-    fn begin_wait(&self) -> Option<Box<dyn Send>> {
+    fn begin_wait(&self) -> p9::Result<Box<dyn Send>> {
         self.caller.pause()
     }
 }
@@ -141,7 +141,7 @@ impl Scope for SessionView {
         self.session.is_alive() && self.allows(Who::Visitor)
     }
 
-    fn begin_wait(&self) -> Option<Box<dyn Send>> {
+    fn begin_wait(&self) -> p9::Result<Box<dyn Send>> {
         self.root.begin_wait()
     }
 }
@@ -165,7 +165,7 @@ impl Scope for AgentView {
         self.agent.is_alive() && self.parent.exists()
     }
 
-    fn begin_wait(&self) -> Option<Box<dyn Send>> {
+    fn begin_wait(&self) -> p9::Result<Box<dyn Send>> {
         self.parent.begin_wait()
     }
 }
@@ -190,7 +190,7 @@ impl Scope for ProcessView {
             && self.parent.processes().iter().any(|view| view.number == self.number)
     }
 
-    fn begin_wait(&self) -> Option<Box<dyn Send>> {
+    fn begin_wait(&self) -> p9::Result<Box<dyn Send>> {
         self.parent.begin_wait()
     }
 }

@@ -114,7 +114,7 @@ impl Session {
     ) -> Result<Arc<Agent>> {
         let mut agents = lock(&self.agents);
         // Killing happens under this lock too, so nothing is born to what is dying.
-        if !self.is_alive() || maker.is_some_and(|maker| !maker.is_alive()) {
+        if !self.is_alive() || maker.or(parent).is_some_and(|source| !source.is_alive()) {
             return Err(Error::Gone);
         }
         let limit = *MAX_MADE;

@@ -32,6 +32,8 @@ pub struct Session {
     pub id: Uuid,
     pub host: Host,
     pub runtime: &'static Runtime,
+    /// Each request of its tools holds a clone while it waits.
+    pub waiting_tools: Arc<()>,
     folder: PathBuf,
     life: Cancel,
     /// Taken after `agents`, if both are needed.
@@ -51,6 +53,7 @@ impl Session {
             runtime,
             folder: if record.is_transient { &runtime.scratch } else { &runtime.folder }
                 .join(id.to_string()),
+            waiting_tools: Arc::default(),
             life: runtime.life.child(),
             record: Mutex::new(record),
             agents: Mutex::default(),

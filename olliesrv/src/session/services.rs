@@ -52,6 +52,11 @@ impl Surroundings for Session {
             remote: record.remote.as_deref(),
             policy: &record.bypass_policy,
             is_remembered: record.always.contains(&call.exactly()),
+            working_folders: &|| {
+                let agents =
+                    self.runtime.sessions().into_iter().flat_map(|session| session.agents());
+                agents.map(|agent| agent.state(|state| state.folder.path().to_owned())).collect()
+            },
         };
         let verdict =
             self.runtime.broker.decide(&asker, call, &self.runtime.events, asking, cancel)?;

@@ -1,6 +1,7 @@
 //! The fids of one connection, and the protocol's rules for what may be done with each.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use base::{lock, places, time};
@@ -24,6 +25,7 @@ pub struct Fids<'a> {
     table: Mutex<BTreeMap<u32, Fid>>,
     auth: Auth,
     attach: Attach<'a>,
+    has_attached: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -52,7 +54,11 @@ pub fn subject(message: &Tmessage<'_>) -> Option<u32> {
 
 impl<'a> Fids<'a> {
     pub fn new(auth: Auth, attach: Attach<'a>) -> Self {
-        Self { table: Mutex::default(), auth, attach }
+        Self { table: Mutex::default(), auth, attach, has_attached: AtomicBool::new(false) }
+    }
+
+    pub fn has_attached(&self) -> bool {
+        self.has_attached.load(Ordering::Relaxed)
     }
 
     /// Gives the encoded reply to any request but Tversion and Tflush.
@@ -140,6 +146,7 @@ impl<'a> Fids<'a> {
         };
         let root = (self.attach)(&Claim { uname, aname, proof: &proof })?;
         self.add(fid, Fid::Closed(root.clone()))?;
+        self.has_attached.store(true, Ordering::Relaxed);
         Ok(qid(&root))
     }
 

@@ -17,6 +17,7 @@ use std::thread;
 use base::{Cancel, lock, text};
 
 use self::fids::Fids;
+pub use self::waiting::MAX_WAITING;
 use self::waiting::{Ticket, Waiting};
 use crate::codec::{self, HEADER_SIZE, Rmessage, Tmessage};
 use crate::tree::{Account, Charge, Node, Request};
@@ -24,7 +25,7 @@ use crate::{Error, Result, Stream};
 
 const MAX_MSIZE: u32 = 1 << 20;
 const MIN_MSIZE: u32 = 256;
-/// The largest frame that is taken before a version has been agreed.
+/// The largest frame that is taken from a client that has not attached.
 const GREETING_SIZE: u32 = 8192;
 
 /// What a client said when it attached. Only `proof` and secrets can grant anything.
@@ -146,7 +147,7 @@ impl Connection<'_> {
         let mut header = [0; HEADER_SIZE];
         input.read_exact(&mut header)?;
         let (size, tag) = codec::peek(&header);
-        let msize = self.msize().unwrap_or(GREETING_SIZE);
+        let msize = self.msize().filter(|_| self.fids.has_attached()).unwrap_or(GREETING_SIZE);
         if !(HEADER_SIZE..=msize as usize).contains(&size) {
             // There is no telling where the next frame starts.
             let reason = format!("bad message size {size}: the limit is {msize}");
@@ -234,7 +235,7 @@ impl Connection<'_> {
             self.pass_reading_on(threads)
                 .inspect_err(|_| drop(lock(&self.waiting).leave(&entered)))?;
             let cancel = ticket.borrow_mut().insert(entered).cancel.clone();
-            wait_guard.set(node.as_ref().and_then(Node::begin_wait));
+            wait_guard.set(node.as_ref().map(Node::begin_wait).transpose()?);
             Ok(cancel)
         };
         let is_read = matches!(message, Tmessage::Read { .. });

@@ -6,7 +6,7 @@ use base::Cancel;
 
 use crate::{Error, Result};
 
-const MAX_WAITING: usize = 1024;
+pub const MAX_WAITING: usize = 1024;
 
 #[derive(Default)]
 pub struct Waiting {

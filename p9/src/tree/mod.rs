@@ -47,8 +47,8 @@ pub trait Scope: Clone + Send + Sync + 'static {
     }
 
     /// Called when a request starts to wait. The result is dropped before the reply is sent.
-    fn begin_wait(&self) -> Option<Box<dyn Send>> {
-        None
+    fn begin_wait(&self) -> Result<Box<dyn Send>> {
+        Ok(Box::new(()))
     }
 }
 

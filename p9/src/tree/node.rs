@@ -110,7 +110,7 @@ impl Node {
         self.place()?.rename(name)
     }
 
-    pub(crate) fn begin_wait(&self) -> Option<Box<dyn Send>> {
+    pub(crate) fn begin_wait(&self) -> Result<Box<dyn Send>> {
         self.0.place.begin_wait()
     }
 
@@ -132,7 +132,7 @@ trait Place: Send + Sync {
     fn open(&self, access: Access) -> Result<Arc<dyn Handle>>;
     fn remove(&self, request: &Request<'_>) -> Result<()>;
     fn rename(&self, name: &str) -> Result<()>;
-    fn begin_wait(&self) -> Option<Box<dyn Send>>;
+    fn begin_wait(&self) -> Result<Box<dyn Send>>;
 }
 
 struct Bound<S: Scope> {
@@ -209,7 +209,7 @@ impl<S: Scope> Place for Bound<S> {
         self.permitted(self.entry.rename)?(&self.scope, name)
     }
 
-    fn begin_wait(&self) -> Option<Box<dyn Send>> {
+    fn begin_wait(&self) -> Result<Box<dyn Send>> {
         self.scope.begin_wait()
     }
 }
