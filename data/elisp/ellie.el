@@ -347,9 +347,10 @@ ON-TEXT gets the output as it comes, and ON-EXIT whether all went well."
       ("call" (ellie--insert (concat "• " detail " ") 'ellie-code)
        (ellie--insert (concat (ellie--gist text) "\n"))
        (setq ellie--calls (append ellie--calls (list (copy-marker (1- (point)))))))
-      ("tool" (save-excursion
-                (when ellie--calls (goto-char (1+ (pop ellie--calls))))
-                (ellie--result lines)))
+      ("tool" (when ellie--calls (goto-char (1+ (pop ellie--calls))))
+       (ellie--result lines)
+       (goto-char ellie--end)
+       (unless ellie--calls (ellie--insert "\n")))
       ("retry" (delete-region (or ellie--answer (point)) (point))
        (ellie--insert text 'warning))
       ("error" (ellie--insert text 'error))
@@ -372,6 +373,7 @@ ON-TEXT gets the output as it comes, and ON-EXIT whether all went well."
          (draw (lambda (line)
                  (propertize (concat "  " line "\n") 'face
                              (cond ((string-prefix-p "error: " line) 'error)
+                                   ((string-match-p "\\`\\(---\\|\\+\\+\\+\\) " line) 'shadow)
                                    ((and is-diff (string-prefix-p "+" line)) 'diff-added)
                                    ((and is-diff (string-prefix-p "-" line)) 'diff-removed)
                                    (t 'shadow)))))

@@ -136,11 +136,13 @@
 
 (ert-deftest ellie-draws-the-same-whatever-the-pieces ()
   (let ((raw (concat "[[[assistant:1]]]\nvoid\n[[[end]]]\n[[[retry]]]\nagain\n[[[end]]]\n"
+                     "[[[call:a]]]\n{}\n[[[end]]]\n[[[call:b]]]\n{}\n[[[end]]]\n"
+                     "[[[tool:a]]]\n```\nA\n```\n[[[end]]]\n[[[tool:b]]]\n```\nB\n```\n[[[end]]]\n"
                      "[[[assistant:1]]]\n[a]\n\\[[[end]]]\n[[[end]]]\n")))
     (dolist (size '(1 2 7 1000))
       (with-temp-buffer
         (ellie-chat-mode)
         (mapc #'ellie--receive (seq-partition raw size))
-        (should (equal (buffer-string) "again\n[a]\n[[[end]]]\n\n> "))))))
+        (should (equal (buffer-string) "again\n• a {}\n  A\n• b {}\n  B\n\n[a]\n[[[end]]]\n\n> "))))))
 
 ;;; ellie-tests.el ends here
