@@ -188,7 +188,11 @@ ON-TEXT gets the output as it comes, and ON-EXIT whether all went well."
          (path (concat "bypass/pending/" id))
          (request (ellie--call "read" path)))
     (save-window-excursion
-      (with-help-window "*ellie bypass*" (princ request))
+      (with-help-window "*ellie bypass*"
+        ;; A narrow window must not cut the end off a command.
+        (with-current-buffer standard-output
+          (setq-local truncate-lines nil truncate-partial-width-windows nil))
+        (princ request))
       (ellie--call "write" path
                    (pcase (read-answer "Run this outside the sandbox? "
                                        '(("yes" ?y "run it once")

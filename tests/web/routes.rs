@@ -31,6 +31,7 @@ fn an_agents_whole_life() {
     }
     let stats = gateway.get(&format!("{path}/stats")).json();
     assert_eq!((&stats["input_tokens"], &stats["cost_usd"]), (&json!(120), &json!(null)));
+    assert_eq!(stats["estimated"], false);
     assert_eq!(gateway.get(&format!("{path}/cfg")).json()["cwd"], work);
     let as_text = gateway.call("GET", &format!("{path}/stats"), "Accept: text/plain\r\n", "");
     assert!(as_text.expect(200).contains("output_tokens=7\n"));

@@ -14,7 +14,7 @@ pub fn listing(entries: &[Stat]) -> Value {
 pub fn json(pattern: &str, text: &str) -> Option<Value> {
     match pattern.rsplit_once('/')? {
         (_, "idx") => Some(json!(index::parse(text))),
-        (_, "stats") => Some(object(text, number)),
+        (_, "stats") => Some(object(text, typed)),
         (_, "cfg" | "env" | "stat") | ("bypass/pending", _) => {
             Some(object(text, |value| value.into()))
         }
@@ -28,10 +28,10 @@ fn object(lines: &str, convert: fn(&str) -> Value) -> Value {
 }
 
 /// An empty value means that it is unknown.
-fn number(value: &str) -> Value {
-    match value.parse() {
-        Ok(number) => Value::Number(number),
-        Err(_) if value.is_empty() => Value::Null,
-        Err(_) => value.into(),
+fn typed(value: &str) -> Value {
+    match serde_json::from_str(value) {
+        Ok(typed @ (Value::Number(_) | Value::Bool(_))) => typed,
+        _ if value.is_empty() => Value::Null,
+        _ => value.into(),
     }
 }
