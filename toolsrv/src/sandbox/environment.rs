@@ -8,14 +8,15 @@ use base::{places, text};
 use super::fresh::Watch;
 use super::paths;
 
-/// Where backends look for a key without being told to.
-const PROVIDER_VARIABLES: [&str; 9] = [
+/// Where a key is found without a `key_env` to say so.
+const PROVIDER_VARIABLES: [&str; 10] = [
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
+    "DEEPSEEK_API_KEY",
     "GEMINI_API_KEY",
     "GOOGLE_API_KEY",
-    "KIRO_API_KEY",
-    "OLLAMA_API_KEY",
+    "GROQ_API_KEY",
+    "MISTRAL_API_KEY",
     "OLLIE_TOKEN",
     "OPENAI_API_KEY",
     "OPENROUTER_API_KEY",
@@ -56,12 +57,16 @@ fn without_keys(watch: &mut Watch) -> Vec<(OsString, OsString)> {
     };
     let lines = backends.iter().flat_map(|backends| backends.lines());
     for (setting, value) in lines.filter_map(|line| line.split_once(['=', ':'])) {
-        let mut words = value.split(|it: char| it.is_whitespace() || "\"'${}#;".contains(it));
-        let word = words.find(|word| !word.is_empty()).map(str::to_owned);
-        if text::same_key(setting.trim(), "key_env") {
-            names.extend(word);
-        } else if text::same_key(setting.trim(), "key") {
-            if value.contains('$') { names.extend(word) } else { keys.extend(word) }
+        // Whatever quotes and spaces the file has, they are no part of a name or a key.
+        let in_word =
+            |character: char| character.is_ascii_alphanumeric() || "_-".contains(character);
+        let word = value.split(|character| !in_word(character)).find(|word| !word.is_empty());
+        let setting = setting.trim_matches(|character| !in_word(character));
+        if text::same_key(setting, "key_env") {
+            names.extend(word.map(str::to_owned));
+        } else if text::same_key(setting, "key") {
+            let key = value.split_whitespace().next().unwrap_or_default();
+            keys.push(key.trim_matches(|character| !in_word(character)).to_owned());
         }
     }
     keys.extend(names.iter().filter_map(|name| places::variable(name)));

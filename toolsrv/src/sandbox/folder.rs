@@ -21,7 +21,7 @@ pub struct Folder {
     /// The folder that the owner set, if an agent then chose `path` below it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     origin: Option<String>,
-    /// The top of the work tree that holds the folder.
+    /// The top of the work tree that holds the folder. All of it may be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     repository: Option<String>,
     /// Git folders outside `path`.
@@ -99,6 +99,7 @@ impl Folder {
         let mut binding = self.pins.iter().filter(|pin| pin.text.is_some());
         is_inside(&other.path)
             && other.git.iter().all(|git| is_inside(git) || self.git.contains(git))
+            && (other.repository == self.repository || other.repository.iter().all(is_inside))
             && binding.all(|pin| other.pins.contains(pin))
             && (other.origin() == self.origin() || !crosses_dot())
     }

@@ -3,6 +3,7 @@
 //! An earlier agent may have written the `.git` file, so what it names counts only if that names
 //! the work tree in return.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::paths;
@@ -13,14 +14,14 @@ pub struct Repository {
     pub git: Option<PathBuf>,
 }
 
-/// The repository around `folder`. One that holds the home folder is no project, and is left out.
+/// The repository around `folder`. One that holds the home folder, or is at the top of a shared
+/// folder such as /tmp, is no project.
 pub fn find(folder: &Path) -> Option<Repository> {
     let home = paths::real_home();
-    let mut candidates = folder.ancestors().take_while(|top| !home.starts_with(top));
-    let top = candidates.find(|top| {
-        let entry = top.join(".git");
-        is_git_folder(&entry) || entry.symlink_metadata().is_ok_and(|file| file.is_file())
-    })?;
+    let is_shared = |top: &Path| top.metadata().is_ok_and(|file| file.mode() & 0o1000 != 0);
+    let mut candidates =
+        folder.ancestors().take_while(|top| !home.starts_with(top) && !is_shared(top));
+    let top = candidates.find(|top| top.join(".git").exists())?;
     let entry = top.join(".git");
     let git = if is_git_folder(&entry) { Some(entry) } else { named_by(&entry, top) };
     Some(Repository { top: top.to_owned(), git })

@@ -74,6 +74,12 @@ impl Layout {
 
     fn grant_folder(&mut self, rights: &Rights, watch: &mut Watch) -> Result<(), Error> {
         let (origin, folder) = (Path::new(rights.folder.origin()), Path::new(rights.folder.path()));
+        if let Some(top) = rights.folder.repository().map(Path::new).filter(|top| *top != folder) {
+            // Git and build tools look upward for their settings.
+            watch.identity(top);
+            let access = self.policy.folder & self.guards.ceiling(top) & Access::READ_AND_RUN;
+            self.grants.push((top.to_owned(), access));
+        }
         let git = rights.folder.git().iter().map(Path::new);
         for path in git.chain([folder]) {
             watch.identity(path);

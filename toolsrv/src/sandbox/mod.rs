@@ -129,6 +129,11 @@ impl Sandbox {
         self.working_folder.as_fd()
     }
 
+    /// All that a process must keep open to use [`Sandbox::enter`] and the working folder.
+    pub fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
+        [self.ruleset.as_fd(), self.working_folder.as_fd()]
+    }
+
     /// Confines the calling process for good. It makes only system calls, so it is safe between
     /// `fork` or `vfork` and `exec`.
     pub fn enter(&self) -> io::Result<()> {
@@ -178,18 +183,13 @@ impl Error {
     }
 }
 
-/// Whether we may read `path` on an agent's behalf: it leads to something that the agent's tools
-/// could read, or to a file of the repository around its folder that is not denied.
+/// Whether we may read `path` on an agent's behalf: it leads to what the agent's tools could read.
 pub fn may_read(rights: &Rights, path: &Path) -> bool {
     let (Ok(layout), Ok(path)) = (Layout::cached(rights), path.canonicalize()) else {
         return false;
     };
     // Read by us, /proc/self would be the daemon's.
-    let is_ours = path.starts_with("/proc");
-    let in_repository = rights.folder.repository().is_some_and(|top| path.starts_with(top));
-    !is_ours
-        && (layout.access(&path).has(Access::READ)
-            || in_repository && layout.guards.ceiling(&path).has(Access::READ))
+    !path.starts_with("/proc") && layout.access(&path).has(Access::READ)
 }
 
 /// Whether a path without links is one that no agent may read, in whatever folder it works.
