@@ -23,6 +23,7 @@ pub fn run(
     Arguments { path: name, old_string, new_string, replace_all }: Arguments,
 ) -> Result<String> {
     let path = super::path(&name)?;
+    super::approval::hold_to(&path)?;
     let document = Document::open(&path)?;
     let (text, old) = (document.text(), old_string.replace("\r\n", "\n"));
     let refuse = |why: String| Err(Error::Refused(why));

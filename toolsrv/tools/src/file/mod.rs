@@ -1,5 +1,6 @@
 //! The five file tools, and the handling of text files that `lsp_rename` shares with them.
 
+pub mod approval;
 pub mod diff;
 pub mod document;
 pub mod edit;

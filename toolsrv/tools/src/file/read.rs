@@ -31,6 +31,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { path, offset, limit }: Arguments) -> Result<String> {
     let path = super::path(&path)?;
+    super::approval::hold_to(&path)?;
     if path.is_dir() {
         return folder(&path).at(&path);
     }

@@ -53,6 +53,7 @@ impl Walk {
                 .map_err(|error| Error::Refused(format!("bad glob {whole}: {}", error.kind())))?;
             filter = Some(Filter { glob: glob.compile_matcher(), is_negated });
         }
+        super::approval::hold_to(&root)?;
         Ok(Self { filter, ..Self::all(root) })
     }
 

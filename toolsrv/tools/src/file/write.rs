@@ -15,6 +15,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { path: name, content }: Arguments) -> Result<String> {
     let path = super::path(&name)?;
+    super::approval::hold_to(&path)?;
     if name.ends_with('/') {
         return Err(Error::NotRegular(path, "a folder"));
     }

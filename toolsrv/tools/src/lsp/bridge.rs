@@ -41,7 +41,9 @@ pub(super) fn ask(query: &Query) -> Result<Answer> {
     let server = Server::choose(&query.path)?;
     let folder = env::current_dir().at(".")?;
     let root = server.root(&query.path, &folder);
-    if is_bypass() {
+    // An approval covers one call. A server left running outside the sandbox would go on to run
+    // whatever build scripts the agent wrote next.
+    if crate::file::approval::is_bypass() {
         return Workspace::start(&server, &root)?.answer(query);
     }
     // Whatever would make another server, or another sandbox, makes another bridge.
@@ -132,10 +134,4 @@ fn private_folder() -> Result<PathBuf> {
         return Err(Error::Refused(format!("{} is not this user's alone", folder.display())));
     }
     Ok(folder)
-}
-
-/// An approval covers one call. A server left running outside the sandbox would go on to run
-/// whatever build scripts the agent wrote next.
-fn is_bypass() -> bool {
-    places::variable("OLLIE_AGENT_ID").is_some() && nix::sys::prctl::get_no_new_privs() != Ok(true)
 }
