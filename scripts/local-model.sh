@@ -119,6 +119,7 @@ import_small_model() {
     say "Importing it into Ollama"
     ollama_client create "$small_model" --file "$weights/Modelfile" 2>>"$log" ||
         fail "Ollama could not import the model: $(tail -n 1 "$log")"
+    rm -rf "$weights"
 }
 
 # Runs `o ask` with the settings that suit the local model.

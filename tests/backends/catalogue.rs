@@ -83,10 +83,17 @@ fn with_no_model_named_the_first_suitable_one_is_taken() {
 #[test]
 fn ollamas_context_is_the_models_own_setting_within_its_maximum() {
     let rig = listing("ollama", "", |request| {
-        let show = |most: u32, parameters: &str| json!({"model_info": {"general.architecture": "x", "x.context_length": most}, "parameters": parameters});
+        let show = |most: u32, parameters: &str| {
+            json!({
+                "model_info": {"general.architecture": "x", "x.context_length": most},
+                "parameters": parameters,
+            })
+        };
         match request.body["model"].as_str() {
             None => {
-                json!({"models": [{"name": "vectors"}, {"name": "small"}, {"name": "large"}, {"name": "tuned"}]})
+                json!({
+                    "models": [{"name": "vectors"}, {"name": "small"}, {"name": "large"}, {"name": "tuned"}],
+                })
             }
             Some("vectors") => json!({"capabilities": ["embedding"]}),
             Some("small") => show(8192, ""),
@@ -151,7 +158,11 @@ fn a_dead_backend_hides_no_other() {
 
 #[test]
 fn cost_is_what_is_set_or_else_billed_or_else_listed() {
-    let list = |_: &Request| json!({"data": [{"id": "m", "pricing": {"prompt": "0.000002", "completion": "0.000004"}}]});
+    let list = |_: &Request| {
+        json!({
+            "data": [{"id": "m", "pricing": {"prompt": "0.000002", "completion": "0.000004"}}],
+        })
+    };
     let counted = Usage { input: 1_000_000, output: 500_000, ..Usage::default() };
     let costs = |rig: Rig| {
         let model = rig.model().unwrap();
@@ -180,7 +191,9 @@ fn the_list_says_how_a_model_must_be_asked() {
     let copilot = listing("copilot", "key = k", |_| {
         let limits =
             json!({"limits": {"max_prompt_tokens": 500, "max_context_window_tokens": 900}});
-        json!({"data": [{"id": "old"}, {"id": "new", "is_chat_default": true, "supported_endpoints": ["/responses"], "capabilities": limits}]})
+        json!({
+            "data": [{"id": "old"}, {"id": "new", "is_chat_default": true, "supported_endpoints": ["/responses"], "capabilities": limits}],
+        })
     });
     copilot.hello().unwrap();
     assert_eq!(
@@ -191,7 +204,9 @@ fn the_list_says_how_a_model_must_be_asked() {
     let mut anthropic = listing("anthropic", "model = opus", |_| {
         let thinking =
             json!({"types": {"adaptive": {"supported": true}, "enabled": {"supported": false}}});
-        json!({"data": [{"id": "other"}, {"id": "opus-20260101", "max_tokens": 128_000, "capabilities": {"thinking": thinking}}]})
+        json!({
+            "data": [{"id": "other"}, {"id": "opus-20260101", "max_tokens": 128_000, "capabilities": {"thinking": thinking}}],
+        })
     });
     anthropic.set("reasoningEffort", "high").hello().unwrap();
     let body = anthropic.last().body;

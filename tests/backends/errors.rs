@@ -72,7 +72,10 @@ fn each_format_has_its_errors_inside_a_stream() {
             &json!({"message": "No."}),
         )
     };
-    let failed = json!({"type": "response.failed", "response": {"error": {"code": "context_length_exceeded", "message": "No."}}});
+    let failed = json!({
+        "type": "response.failed",
+        "response": {"error": {"code": "context_length_exceeded", "message": "No."}},
+    });
     let cases = [
         ("kiro", Reply::raw(200, exception("ThrottlingException")), RateLimit),
         ("kiro", Reply::raw(200, exception("ValidationException")), Invalid),

@@ -209,7 +209,11 @@ fn fault_16_nothing_blank_is_sent() {
 fn fault_17_gemini_gets_schemas_as_json_schema() {
     let rig = Rig::new("gemini", [Reply::text("ok")]);
     rig.step(&mut vec![user("go")]);
-    let schema = json!({"type": "object", "properties": {"path": {"type": "string"}}, "additionalProperties": false});
+    let schema = json!({
+        "type": "object",
+        "properties": {"path": {"type": "string"}},
+        "additionalProperties": false,
+    });
     assert_eq!(
         rig.last().body["tools"][0]["functionDeclarations"][0]["parametersJsonSchema"],
         schema
@@ -218,9 +222,21 @@ fn fault_17_gemini_gets_schemas_as_json_schema() {
 
 #[test]
 fn fault_18_cached_tokens_count_once() {
-    let chat = json!({"usage": {"prompt_tokens": 1000, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 900}}});
-    let anthropic = json!({"input_tokens": 60, "cache_read_input_tokens": 900, "cache_creation_input_tokens": 40, "output_tokens": 1});
-    let gemini = json!({"promptTokenCount": 1000, "cachedContentTokenCount": 900, "candidatesTokenCount": 4, "thoughtsTokenCount": 6});
+    let chat = json!({
+        "usage": {"prompt_tokens": 1000, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 900}},
+    });
+    let anthropic = json!({
+        "input_tokens": 60,
+        "cache_read_input_tokens": 900,
+        "cache_creation_input_tokens": 40,
+        "output_tokens": 1,
+    });
+    let gemini = json!({
+        "promptTokenCount": 1000,
+        "cachedContentTokenCount": 900,
+        "candidatesTokenCount": 4,
+        "thoughtsTokenCount": 6,
+    });
     let cases = [
         ("openai", vec![chat.clone(), finish("stop"), chat], 480.0),
         (
@@ -232,7 +248,11 @@ fn fault_18_cached_tokens_count_once() {
             "anthropic",
             vec![
                 json!({"type": "message_start", "message": {"usage": anthropic}}),
-                json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 10}}),
+                json!({
+                    "type": "message_delta",
+                    "delta": {"stop_reason": "end_turn"},
+                    "usage": {"output_tokens": 10},
+                }),
             ],
             500.0,
         ),

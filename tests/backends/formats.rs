@@ -138,7 +138,12 @@ fn generation_parameters_take_each_providers_form() {
         (
             "responses",
             "maxTokens=99 reasoning=high includeReasoning=true verbosity=low",
-            json!({"max_output_tokens": 99, "reasoning": {"effort": "high", "summary": "auto"}, "text": {"verbosity": "low"}, "store": false}),
+            json!({
+                "max_output_tokens": 99,
+                "reasoning": {"effort": "high", "summary": "auto"},
+                "text": {"verbosity": "low"},
+                "store": false,
+            }),
         ),
         (
             "anthropic",
@@ -153,7 +158,9 @@ fn generation_parameters_take_each_providers_form() {
         (
             "gemini",
             "maxTokens=9 reasoning=500 responseFormat=json",
-            json!({"generationConfig": {"maxOutputTokens": 9, "responseMimeType": "application/json", "thinkingConfig": {"thinkingBudget": 500}}}),
+            json!({
+                "generationConfig": {"maxOutputTokens": 9, "responseMimeType": "application/json", "thinkingConfig": {"thinkingBudget": 500}},
+            }),
         ),
         (
             "gemini",
@@ -297,7 +304,13 @@ fn openrouter_gets_its_reasoning_details_back_whole() {
 
 #[test]
 fn responses_keeps_a_phase_and_drops_reasoning_that_nothing_follows() {
-    let done = |index: u8, item: Value| json!({"type": "response.output_item.done", "output_index": index, "item": item});
+    let done = |index: u8, item: Value| {
+        json!({
+            "type": "response.output_item.done",
+            "output_index": index,
+            "item": item,
+        })
+    };
     let content = json!([{"type": "output_text", "text": "Working."}]);
     let events = [
         done(

@@ -69,7 +69,11 @@ fn copilot_exchanges_its_key_whenever_the_token_has_run_out() {
     github.on_other(move |_| {
         let number = issued.fetch_add(1, SeqCst);
         let expires = if number == 0 { 1 } else { u32::MAX };
-        Some(Reply::json(&json!({"token": format!("short-{number}"), "expires_at": expires, "endpoints": {"api": api}})))
+        Some(Reply::json(&json!({
+            "token": format!("short-{number}"),
+            "expires_at": expires,
+            "endpoints": {"api": api},
+        })))
     });
     let rig = Rig::with(
         "copilot",
@@ -94,7 +98,11 @@ fn copilot_exchanges_its_key_whenever_the_token_has_run_out() {
 
 #[test]
 fn kiro_refreshes_a_refused_token_once() {
-    let social = json!({"accessToken": "access-0", "refreshToken": "refresh-0", "profileArn": "arn:aws:x:eu-central-1:1:p"});
+    let social = json!({
+        "accessToken": "access-0",
+        "refreshToken": "refresh-0",
+        "profileArn": "arn:aws:x:eu-central-1:1:p",
+    });
     let mut company = social.clone();
     (company["clientId"], company["clientSecret"]) = (json!("id"), json!("client-secret"));
     for (login, path, grant) in
@@ -104,7 +112,10 @@ fn kiro_refreshes_a_refused_token_once() {
         let issued = AtomicUsize::new(1);
         provider.on_other(move |_| {
             let number = issued.fetch_add(1, SeqCst);
-            Some(Reply::json(&json!({"accessToken": format!("access-{number}"), "refreshToken": format!("refresh-{number}")})))
+            Some(Reply::json(&json!({
+                "accessToken": format!("access-{number}"),
+                "refreshToken": format!("refresh-{number}"),
+            })))
         });
         let rig = Rig::with("kiro", &format!("{KNOWN}\nkey_cmd = echo '{login}'"), provider);
         assert_eq!(rig.hello().unwrap(), "1");

@@ -23,14 +23,20 @@ impl Server {
         Self { child: command.process_group(0).spawn().unwrap(), port }
     }
 
-    /// Puts TLS in front of `provider`, with a certificate for `localhost` from the CA in `ca.pem`.
-    fn tls(world: &World, provider: &Provider) -> Option<Self> {
+    /// Puts TLS in front of `provider`, with a certificate for `localhost` that is either
+    /// self-signed or from the CA in `ca.pem`.
+    fn tls(world: &World, provider: &Provider, is_self_signed: bool) -> Option<Self> {
         require("openssl").and(require("socat"))?;
         let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
+        let signing = match is_self_signed {
+            true => "",
+            false => "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE",
+        };
         let script = format!(
-            "{new} -subj /CN=CA -keyout ca.key -out ca.pem && {new} -subj /CN=Other -keyout other.key -out other.pem &&
-             {new} -subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
-                -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
+            "{new} -subj /CN=CA -keyout ca.key -out ca.pem &&
+             {new} -subj /CN=Other -keyout other.key -out other.pem &&
+             {new} -subj /CN=server -keyout server.key -out server.pem {signing} \
+                -addext subjectAltName=DNS:localhost"
         );
         world.sh(&script).ok();
         let front = "OPENSSL-LISTEN:0,bind=127.0.0.1,fork,verify=0,cert=server.pem,key=server.key";
@@ -91,7 +97,7 @@ fn assert_answered(output: Output) {
 #[test]
 fn https_trusts_a_ca_file_or_the_systems_store_and_nothing_else() {
     let (provider, mut world) = (answering(), World::new());
-    let Some(server) = Server::tls(&world, &provider) else { return };
+    let Some(server) = Server::tls(&world, &provider, false) else { return };
     let (url, work) = (format!("https://localhost:{}", server.port), world.work());
     let trusting = |name: &str| format!("ca_file = {}", work.join(name).display());
     world.set("SSL_CERT_FILE", work.join("other.pem"));
@@ -113,9 +119,22 @@ fn https_trusts_a_ca_file_or_the_systems_store_and_nothing_else() {
 }
 
 #[test]
+fn a_self_signed_certificate_is_trusted_only_as_the_ca_file_and_for_its_name() {
+    let (provider, world) = (answering(), World::new());
+    let Some(server) = Server::tls(&world, &provider, true) else { return };
+    let ask = |host: &str, file: &str| {
+        let settings = format!("ca_file = {}", world.work().join(file).display());
+        ask(&world, &format!("https://{host}:{}", server.port), &settings)
+    };
+    assert_has(ask("localhost", "other.pem").stderr, &["bad certificate"]);
+    assert_has(ask("127.0.0.1", "server.pem").stderr, &["not valid for name"]);
+    assert_answered(ask("localhost", "server.pem"));
+}
+
+#[test]
 fn requests_go_through_the_proxy_that_the_variables_name() {
     let (provider, mut world) = (answering(), World::new());
-    let Some(server) = Server::tls(&world, &provider) else { return };
+    let Some(server) = Server::tls(&world, &provider, false) else { return };
     let Some(proxy) = Server::proxy(&world, server.port) else { return };
     let (secure, ca) = (format!("https://localhost:{}", server.port), world.work().join("ca.pem"));
     let address = format!("127.0.0.1:{}", proxy.port);

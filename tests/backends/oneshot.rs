@@ -16,7 +16,13 @@ fn generate_takes_plain_text_or_json() {
     let world = World::serving(&provider);
     assert_eq!(rdwr(&world, "generate", "Say é").ok().trim(), "<Say é>");
     assert_eq!(rdwr(&world, "generate", r#"{"a":1}"#).ok().trim(), r#"<{"a":1}>"#);
-    let request = json!({"prompt": "Hi", "system": "Be brief.", "backend": "scripted", "model": "other", "max_tokens": 9});
+    let request = json!({
+        "prompt": "Hi",
+        "system": "Be brief.",
+        "backend": "scripted",
+        "model": "other",
+        "max_tokens": 9,
+    });
     assert_eq!(rdwr(&world, "generate", request).ok().trim(), "<Hi>");
     let sent = provider.requests().pop().unwrap();
     assert_eq!((sent.system(), sent.tool_names()), ("Be brief.".into(), vec![]));

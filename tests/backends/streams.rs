@@ -46,7 +46,13 @@ fn a_whole_reply_counts_though_the_connection_then_fails() {
 
 #[test]
 fn calls_get_ids_of_their_own_and_cut_off_ones_no_arguments() {
-    let call = |index: u8| json!({"index": index, "id": "same", "function": {"name": "look", "arguments": null}});
+    let call = |index: u8| {
+        json!({
+            "index": index,
+            "id": "same",
+            "function": {"name": "look", "arguments": null},
+        })
+    };
     let rig = Rig::new(
         "openai",
         [sse(&[delta(json!({"tool_calls": [call(0), call(1)]})), finish("length")])],
@@ -83,6 +89,10 @@ fn an_endless_event_or_reply_is_refused() {
         assert_eq!(error.kind, ErrorKind::TooLarge);
         assert_has(error, &["16 MiB"]);
     }
+    let wordy = sse(&[delta(json!({"content": r#"\",["#.repeat(200_000)})), finish("stop")]);
+    let rig = Rig::new("openai", [wordy, sse(&[json!({"a": vec![0; 200_000]})])]);
+    assert_eq!(rig.hello().unwrap().len(), 800_000);
+    assert_eq!(rig.attempt().0, Err(ErrorKind::TooLarge));
     // A prelude that promises 4 GiB, with its right checksum.
     let prelude = [0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff];
     assert_eq!(

@@ -110,9 +110,9 @@ impl Provider {
             }
             ErrorKind::Unreachable if self.settings.origin == Origin::Guess => {
                 return Error::config(format!(
-                    "no backend: start Ollama, or write the three lines `[local]`, `type = openai` and \
-                     `url = http://127.0.0.1:8080/v1` to {file}, or set a key such as ANTHROPIC_API_KEY \
-                     and run `olliesrv stop`"
+                    "no backend: start Ollama, or write the three lines `[local]`, \
+                     `type = openai` and `url = http://127.0.0.1:8080/v1` to {file}, or set a \
+                     key such as ANTHROPIC_API_KEY and run `olliesrv stop`"
                 ));
             }
             ErrorKind::Unreachable => {

@@ -123,9 +123,12 @@ impl Errand<'_> {
             Key::None => return Ok(None),
             Key::Literal(key) => Ok(key.clone()),
             Key::Variable(variable) => places::variable(variable).ok_or_else(|| {
-                format!("{variable} was not set when olliesrv started; set it and restart, or use key or key_cmd")
+                format!(
+                    "{variable} was not set when olliesrv started; set it, then run `olliesrv stop`"
+                )
             }),
-            Key::Command(command) => run(command, self.cancel).map_err(|cause| format!("key_cmd {cause}; try it in a shell")),
+            Key::Command(command) => run(command, self.cancel)
+                .map_err(|cause| format!("key_cmd {cause}; try it in a shell")),
         };
         self.cancel.check()?;
         key.map(Some)

@@ -5,9 +5,15 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use base::lock;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{
+    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore,
+    SignatureScheme, StreamOwned,
+};
 
 use crate::backend::config::Url;
 use crate::backend::failure::Failure;
@@ -48,7 +54,7 @@ impl Trust {
                 // So that a certificate that the user adds now is seen on the next try.
                 self.forget();
                 Failure::config(format!(
-                    "bad certificate at {origin}: {fault}; if the server has a CA of its own, set ca_file"
+                    "bad certificate at {origin}: {fault}; to trust its issuer, set ca_file"
                 ))
             }
             Some(fault) => Failure::config(format!(
@@ -67,35 +73,89 @@ impl Trust {
             deprecated,
             reason = "ring lacks post-quantum key exchange, but is 0.8 MB smaller"
         )]
-        let provider = rustls::crypto::ring::default_provider();
-        let config = ClientConfig::builder_with_provider(Arc::new(provider))
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let verifier = self.verifier(provider.clone())?;
+        let config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(|error| Failure::config(error.to_string()))?
-            .with_root_certificates(self.roots()?)
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier))
             .with_no_client_auth();
         Ok(slot.insert(Arc::new(config)).clone())
     }
 
-    fn roots(&self) -> Result<RootCertStore, Failure> {
-        let mut roots = RootCertStore::empty();
+    fn verifier(&self, provider: Arc<CryptoProvider>) -> Result<Verifier, Failure> {
+        let (mut roots, mut own) = (RootCertStore::empty(), Vec::new());
         if let Some(path) = &self.ca_file {
-            let wrong = |cause: &dyn std::fmt::Display| {
-                Failure::config(format!("ca_file {}: {cause}", path.display()))
-            };
-            let bytes = std::fs::read(path).map_err(|error| wrong(&error))?;
-            let text = base::text::decode(&bytes);
-            let as_pem = CertificateDer::pem_slice_iter(text.as_bytes()).flatten();
-            roots.add_parsable_certificates(as_pem.chain([CertificateDer::from(bytes)]));
+            let wrong =
+                |cause: &str| Failure::config(format!("ca_file {}: {cause}", path.display()));
+            let bytes = std::fs::read(path).map_err(|error| wrong(&error.to_string()))?;
+            own.extend(
+                CertificateDer::pem_slice_iter(base::text::decode(&bytes).as_bytes()).flatten(),
+            );
+            if own.is_empty() {
+                own.push(bytes.into());
+            }
+            roots.add_parsable_certificates(own.iter().cloned());
             if roots.is_empty() {
-                return Err(wrong(&"it holds no certificate"));
+                return Err(wrong("it holds no certificate"));
             }
         }
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        if roots.is_empty() {
-            return Err(Failure::config(
-                "this system has no CA certificates; install ca-certificates, or set ca_file",
-            ));
+        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build();
+        let no_roots = "this system has no CA certificates; install them, or set ca_file";
+        Ok(Verifier { usual: usual.map_err(|_| Failure::config(no_roots))?, own })
+    }
+}
+
+/// The usual checks, with one exception. `openssl req -x509` marks a self-signed certificate as a
+/// CA, which rustls refuses from a server even if `ca_file` holds that very certificate.
+#[derive(Debug)]
+struct Verifier {
+    usual: Arc<WebPkiServerVerifier>,
+    own: Vec<CertificateDer<'static>>,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        match self.usual.verify_server_cert(certificate, chain, name, ocsp, now) {
+            // Its dates are checked before its kind, and have errors of their own.
+            Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
+                if self.own.contains(certificate) =>
+            {
+                verify_server_name(&certificate.try_into()?, name)
+                    .map(|()| ServerCertVerified::assertion())
+            }
+            verdict => verdict,
         }
-        Ok(roots)
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.usual.verify_tls12_signature(message, certificate, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.usual.verify_tls13_signature(message, certificate, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.usual.supported_verify_schemes()
     }
 }

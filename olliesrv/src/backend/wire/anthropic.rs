@@ -39,13 +39,14 @@ fn request(prompt: &Prompt<'_>, _: &Access) -> Outgoing {
         _ => None,
     };
     let effort = generation.stated_effort().filter(|_| is_adaptive && budget.is_some());
+    let effort = effort.map(|effort| if effort == "minimal" { "low" } else { effort });
     let format = match &generation.response_format {
         Some(ResponseFormat::Schema(schema)) => {
             Some(object! {"type": "json_schema", "schema": &schema["schema"]})
         }
         _ => None,
     };
-    let output = object! {"effort": effort.map(|effort| if effort == "minimal" { "low" } else { effort }), "format": format};
+    let tools = prompt.tools.iter().map(|tool| declare(tool, "input_schema"));
     let system = prompt
         .system
         .map(|text| vec![object! {"type": "text", "text": text, "cache_control": cached()}]);
@@ -55,12 +56,12 @@ fn request(prompt: &Prompt<'_>, _: &Access) -> Outgoing {
         "model": &prompt.model.name,
         "stream": true,
         "max_tokens": limit,
-        "tools": Json::list(prompt.tools.iter().map(|tool| declare(tool, "input_schema"))).unless_empty(),
+        "tools": Json::list(tools).unless_empty(),
         "system": system,
         "messages": messages(&prompt.turns),
         "tool_choice": prompt.forbid_calls.then(|| object! {"type": "none"}),
         "thinking": thinking,
-        "output_config": output.unless_empty(),
+        "output_config": object! {"effort": effort, "format": format}.unless_empty(),
         "temperature": generation.temperature.filter(|_| samples),
         "top_p": generation.top_p.filter(|_| samples),
         "top_k": generation.top_k.filter(|_| samples),
@@ -127,7 +128,12 @@ fn result<'a>(result: &'a Outcome<'a>) -> Json<'a> {
         [] => text,
         _ => Json::list([object! {"type": "text", "text": text}].into_iter().chain(images)),
     };
-    object! {"type": "tool_result", "tool_use_id": &result.id, "content": content, "is_error": result.failed.then_some(true)}
+    object! {
+        "type": "tool_result",
+        "tool_use_id": &result.id,
+        "content": content,
+        "is_error": result.failed.then_some(true),
+    }
 }
 
 fn decode(name: &str, event: &Value, draft: &mut Draft) -> Result<(), Failure> {

@@ -57,7 +57,11 @@ fn operation(target: &'static str, body: &Json<'_>) -> Outgoing {
 fn tools<'a>(prompt: &'a Prompt<'a>) -> Json<'a> {
     let specify = |name: &'a str, description: &'a str, schema: Json<'a>| {
         let description = if description.trim().is_empty() { name } else { description };
-        let tool = object! {"name": name, "description": description, "inputSchema": object! {"json": schema}};
+        let tool = object! {
+            "name": name,
+            "description": description,
+            "inputSchema": object! {"json": schema},
+        };
         object! {"toolSpecification": tool}
     };
     let calls = prompt
@@ -82,10 +86,17 @@ fn user<'a>(prompt: &'a Prompt<'a>, input: &Input<'a>, tools: Json<'a>) -> Json<
     };
     let results = input.results.iter().map(|result| {
         let status = if result.failed { "error" } else { "success" };
-        object! {"toolUseId": &result.id, "content": vec![object! {"text": &result.text}], "status": status}
+        object! {
+            "toolUseId": &result.id,
+            "content": vec![object! {"text": &result.text}],
+            "status": status,
+        }
     });
     let images = images(input.results).map(|image| {
-        object! {"format": image.mime_type.trim_start_matches("image/"), "source": object! {"bytes": &image.data}}
+        object! {
+            "format": image.mime_type.trim_start_matches("image/"),
+            "source": object! {"bytes": &image.data},
+        }
     });
     let context = object! {"tools": tools, "toolResults": Json::list(results).unless_empty()};
     let message = object! {
@@ -163,7 +174,11 @@ fn models(get: Get<'_>, _: Option<&str>) -> Result<Vec<Offer>, Failure> {
     pages(|token, offers| {
         let page: Value = fetch(get, &|access| {
             let token = Some(token).filter(|token| !token.is_empty());
-            let body = object! {"origin": ORIGIN, "profileArn": access.login.some("profileArn"), "nextToken": token};
+            let body = object! {
+                "origin": ORIGIN,
+                "profileArn": access.login.some("profileArn"),
+                "nextToken": token,
+            };
             operation("AmazonCodeWhispererService.ListAvailableModels", &body)
         })?;
         offers.extend(page["models"].items().iter().map(|entry| {

@@ -21,6 +21,9 @@ pub enum Fault {
     Reply(Failure),
 }
 
+/// How many values fill as much memory as an event may.
+const VALUE_LIMIT: usize = SIZE_LIMIT / 128;
+
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
         Self::Read(error)
@@ -91,6 +94,9 @@ impl Format {
         }
         // Anything but JSON is a server's way of keeping the connection alive.
         let json = if data.starts_with(['{', '[']) { data } else { "" };
+        if is_too_intricate(json) {
+            return Err(too_large());
+        }
         for event in serde_json::Deserializer::from_str(json).into_iter::<Value>() {
             let event = event.map_err(|error| {
                 Failure::new(ErrorKind::Dropped, format!("an event is not JSON: {error}"))
@@ -113,4 +119,15 @@ impl Format {
         }
         Ok(())
     }
+}
+
+/// As a tree, a list such as `[0,0,…]` takes dozens of times the memory of its text.
+fn is_too_intricate(json: &str) -> bool {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let starts_value = |byte: &u8| {
+        is_quoted ^= *byte == b'"' && !is_escaped;
+        is_escaped = *byte == b'\\' && !is_escaped;
+        !is_quoted && matches!(byte, b',' | b'[' | b'{')
+    };
+    json.len() > VALUE_LIMIT && json.bytes().filter(starts_value).count() > VALUE_LIMIT
 }

@@ -26,11 +26,14 @@ fn request(prompt: &Prompt<'_>, _: &Access) -> Outgoing {
     });
     let functions =
         Json::list(prompt.tools.iter().map(|tool| declare(tool, "parametersJsonSchema")));
+    let no_calls = object! {"mode": "NONE"};
     let body = object! {
-        "systemInstruction": prompt.system.map(|text| object! {"parts": vec![object! {"text": text}]}),
+        "systemInstruction": prompt.system.map(|text| object! {
+            "parts": vec![object! {"text": text}],
+        }),
         "tools": (!prompt.tools.is_empty()).then(|| vec![object! {"functionDeclarations": functions}]),
         "contents": Json::list(contents),
-        "toolConfig": prompt.forbid_calls.then(|| object! {"functionCallingConfig": object! {"mode": "NONE"}}),
+        "toolConfig": prompt.forbid_calls.then(|| object! {"functionCallingConfig": no_calls}),
         "generationConfig": configuration(prompt).unless_empty(),
     };
     let model = Url::escape(prompt.model.name.trim_start_matches("models/"));
@@ -43,9 +46,10 @@ fn configuration<'a>(prompt: &'a Prompt<'a>) -> Json<'a> {
     let has_levels = !prompt.model.name.contains("gemini-2");
     let level =
         generation.stated_effort().filter(|_| has_levels && generation.reasons() == Some(true));
+    let level = level.map(|level| if matches!(level, "xhigh" | "max") { "high" } else { level });
     let thinking = object! {
         "includeThoughts": generation.include_reasoning,
-        "thinkingLevel": level.map(|level| if matches!(level, "xhigh" | "max") { "high" } else { level }),
+        "thinkingLevel": level,
         "thinkingBudget": generation.budget().filter(|_| level.is_none()),
     };
     let (is_json, schema) = match &generation.response_format {
@@ -81,7 +85,13 @@ fn answer<'a>(said: &'a Said<'a>) -> Vec<Json<'a>> {
                 // Of parallel calls only the first is signed, but that one must be.
                 signature = signature.or((!has_called).then_some(UNSIGNED));
                 has_called = true;
-                object! {"functionCall": object! {"id": &call.id, "name": &call.name, "args": call.input()}}
+                object! {
+                    "functionCall": object! {
+                        "id": &call.id,
+                        "name": &call.name,
+                        "args": call.input(),
+                    },
+                }
             }
         };
         part.add("thoughtSignature", signature.take());
@@ -95,7 +105,11 @@ fn answer<'a>(said: &'a Said<'a>) -> Vec<Json<'a>> {
 fn responses<'a>(results: &'a [Outcome<'a>]) -> Json<'a> {
     let texts = results.iter().map(|result| {
         let key = if result.failed { "error" } else { "output" };
-        let response = object! {"id": &result.id, "name": &result.name, "response": object! {key: &result.text}};
+        let response = object! {
+            "id": &result.id,
+            "name": &result.name,
+            "response": object! {key: &result.text},
+        };
         object! {"functionResponse": response}
     });
     let images = images(results).map(

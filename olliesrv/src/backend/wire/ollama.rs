@@ -66,7 +66,10 @@ fn messages<'a>(prompt: &'a Prompt<'a>) -> Vec<Json<'a>> {
             Turn::User(text) => messages.push(object! {"role": "user", "content": *text}),
             Turn::Assistant(said) => {
                 let calls = said.calls.iter().map(|call| {
-                    object! {"id": &call.id, "function": object! {"name": &call.name, "arguments": call.input()}}
+                    object! {
+                        "id": &call.id,
+                        "function": object! {"name": &call.name, "arguments": call.input()},
+                    }
                 });
                 messages.push(object! {
                     "role": "assistant",

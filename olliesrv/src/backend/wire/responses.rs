@@ -37,11 +37,12 @@ fn request(prompt: &Prompt<'_>, _: &Access) -> Outgoing {
         },
     });
     let summary = (generation.include_reasoning == Some(true)).then_some("auto");
+    let include = (!prompt.quirks.refuses_thinking).then_some("reasoning.encrypted_content");
     let body = object! {
         "model": &prompt.model.name,
         "stream": true,
         "store": false,
-        "include": Json::list((!prompt.quirks.refuses_thinking).then_some("reasoning.encrypted_content")).unless_empty(),
+        "include": Json::list(include).unless_empty(),
         "instructions": prompt.system,
         "tools": Json::list(tools).unless_empty(),
         "input": input(prompt),
@@ -67,7 +68,11 @@ fn input<'a>(prompt: &'a Prompt<'a>) -> Vec<Json<'a>> {
             Turn::Assistant(said) => add_answer(said, &mut items),
             Turn::Results(results) => {
                 items.extend(results.iter().map(|result| {
-                    object! {"type": "function_call_output", "call_id": &result.id, "output": &result.text}
+                    object! {
+                        "type": "function_call_output",
+                        "call_id": &result.id,
+                        "output": &result.text,
+                    }
                 }));
                 let part = |image| object! {"type": "input_image", "image_url": data_url(image)};
                 let parts: Vec<Json<'_>> = images(results).map(part).collect();

@@ -49,11 +49,20 @@ fn messages<'a>(prompt: &'a Prompt<'a>) -> Vec<Json<'a>> {
                 for result in results {
                     add(
                         "tool",
-                        object! {"role": "tool", "tool_call_id": &result.id, "content": &result.text},
+                        object! {
+                            "role": "tool",
+                            "tool_call_id": &result.id,
+                            "content": &result.text,
+                        },
                     );
                 }
                 // A result can only be text, so its images follow as the user's.
-                let part = |image| object! {"type": "image_url", "image_url": object! {"url": data_url(image)}};
+                let part = |image| {
+                    object! {
+                        "type": "image_url",
+                        "image_url": object! {"url": data_url(image)},
+                    }
+                };
                 let mut parts: Vec<Json<'_>> = images(results).map(part).collect();
                 if !parts.is_empty() {
                     parts.insert(

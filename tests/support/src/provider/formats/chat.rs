@@ -86,16 +86,24 @@ fn check_as_mistral(messages: &[Value]) -> Result<(), String> {
 fn write(request: &Request, event: Event<'_>) -> Vec<u8> {
     let chunk = |delta: Value, finish: Option<&str>| {
         let choice = json!({"index": 0, "delta": delta, "finish_reason": finish});
-        data(
-            &json!({"id": "scripted", "object": "chat.completion.chunk", "model": request.model, "choices": [choice]}),
-        )
+        data(&json!({
+            "id": "scripted",
+            "object": "chat.completion.chunk",
+            "model": request.model,
+            "choices": [choice],
+        }))
     };
     match event {
         Event::Thought(thought) => chunk(json!({"reasoning_content": thought}), None),
         Event::Text(text) => chunk(json!({"content": text}), None),
         Event::Call { index, id, name, arguments } => {
             let [first, second] = halves(arguments);
-            let start = json!({"index": index, "id": id, "type": "function", "function": {"name": name, "arguments": first}});
+            let start = json!({
+                "index": index,
+                "id": id,
+                "type": "function",
+                "function": {"name": name, "arguments": first},
+            });
             let rest = json!({"index": index, "function": {"arguments": second}});
             [start, rest].map(|call| chunk(json!({"tool_calls": [call]}), None)).concat()
         }

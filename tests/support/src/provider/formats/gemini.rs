@@ -85,7 +85,10 @@ fn write(request: &Request, event: Event<'_>) -> Vec<u8> {
         })),
         Event::End { is_cut_off, usage, .. } => json!({
             "candidates": [{"finishReason": if is_cut_off { "MAX_TOKENS" } else { "STOP" }}],
-            "usageMetadata": usage.map(|(input, output)| json!({"promptTokenCount": input, "candidatesTokenCount": output})),
+            "usageMetadata": usage.map(|(input, output)| json!({
+                "promptTokenCount": input,
+                "candidatesTokenCount": output,
+            })),
         }),
     };
     format!("data: {chunk}\r\n\r\n").into()

@@ -61,14 +61,31 @@ fn read(request: &mut Request) -> Result<(), String> {
 }
 
 fn write(request: &Request, event: Event<'_>) -> Vec<u8> {
-    let item = |stage: &str, index: usize, item: &Value| json!({"type": format!("response.output_item.{stage}"), "output_index": index, "item": item});
-    let delta = |kind: &str, index: usize, delta: &str| json!({"type": format!("response.{kind}.delta"), "output_index": index, "delta": delta});
+    let item = |stage: &str, index: usize, item: &Value| {
+        json!({
+            "type": format!("response.output_item.{stage}"),
+            "output_index": index,
+            "item": item,
+        })
+    };
+    let delta = |kind: &str, index: usize, delta: &str| {
+        json!({
+            "type": format!("response.{kind}.delta"),
+            "output_index": index,
+            "delta": delta,
+        })
+    };
     named(&match event {
         Event::Thought(thought) => {
             let id = format!("rs_{}", request.number);
             let early = json!({"type": "reasoning", "id": id, "summary": [], "encrypted_content": "not yet"});
             let summary = json!([{"type": "summary_text", "text": thought}]);
-            let done = json!({"type": "reasoning", "id": id, "summary": summary, "encrypted_content": signature(request, &id)});
+            let done = json!({
+                "type": "reasoning",
+                "id": id,
+                "summary": summary,
+                "encrypted_content": signature(request, &id),
+            });
             vec![
                 item("added", 0, &early),
                 delta("reasoning_summary_text", 0, thought),
@@ -77,7 +94,15 @@ fn write(request: &Request, event: Event<'_>) -> Vec<u8> {
         }
         Event::Text(text) => vec![delta("output_text", 1, text)],
         Event::Call { index, id, name, arguments } => {
-            let call = |arguments| json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name, "arguments": arguments});
+            let call = |arguments| {
+                json!({
+                    "type": "function_call",
+                    "id": format!("fc_{id}"),
+                    "call_id": id,
+                    "name": name,
+                    "arguments": arguments,
+                })
+            };
             let [first, second] =
                 halves(arguments).map(|half| delta("function_call_arguments", index + 2, half));
             vec![
