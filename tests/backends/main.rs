@@ -5,6 +5,7 @@ mod catalogue;
 mod daemon;
 mod errors;
 mod faults;
+mod first_run;
 mod formats;
 mod logins;
 mod network;
