@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::libc;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -19,6 +18,7 @@ use nix::unistd::{self, Pid};
 
 use super::{Exit, Step, children};
 use crate::sandbox::Sandbox;
+use crate::wait::readable;
 
 /// From SIGTERM to SIGKILL: time for git to remove its lock file.
 const GRACE: Duration = Duration::from_millis(300);
@@ -162,14 +162,13 @@ impl Watch<'_> {
                 }
                 self.report(true);
             }
-            let mut ready =
-                [self.control, signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-            let _ = poll(&mut ready, PollTimeout::NONE);
+            let [has_order, has_signal] =
+                readable([Some(self.control), Some(signals.as_fd())], None);
             let is_told = |taken: libc::signalfd_siginfo| taken.ssi_signo != libc::SIGCHLD as u32;
             let mut order = [0];
-            if ready[1].any() == Some(true) && signals.read_signal()?.is_some_and(is_told) {
+            if has_signal && signals.read_signal()?.is_some_and(is_told) {
                 return self.end(&signals, GRACE);
-            } else if ready[0].any() == Some(true) {
+            } else if has_order {
                 match unistd::read(self.control, &mut order).map(|count| (count, order[0].into())) {
                     Ok((1, libc::SIGKILL)) => return self.end(&signals, Duration::ZERO),
                     Ok((1, signal)) => {
@@ -185,19 +184,21 @@ impl Watch<'_> {
 
     /// Each death hands us the next generation, so killing our children over and over gets all.
     fn end(&mut self, signals: &SignalFd, grace: Duration) -> nix::Result<()> {
-        let began = Instant::now();
         if !grace.is_zero() {
             children::signal_all(libc::SIGTERM, |_| false);
         }
-        while self.reap() && began.elapsed() < PATIENCE {
-            let mut left = grace.saturating_sub(began.elapsed());
+        // Only waiting uses patience up: a tree that is still dying is seen through to its end.
+        let (kill_at, mut waited) = (Instant::now() + grace, Duration::ZERO);
+        while self.reap() && waited < PATIENCE {
+            let mut left = kill_at.saturating_duration_since(Instant::now());
             if left.is_zero() {
                 children::signal_all(libc::SIGKILL, |_| false);
                 // A process can become ours without a SIGCHLD: when its parent was not our child.
                 left = GRACE;
             }
-            let timeout = PollTimeout::from(left.as_millis() as u16 + 1);
-            let _ = poll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], timeout);
+            if readable([Some(signals.as_fd())], Some(Instant::now() + left)) == [false] {
+                waited += left;
+            }
             signals.read_signal()?;
         }
         Ok(())
