@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 use serde_json::json;
-use support::{Process, World};
+use support::{Agent, Process, World};
 
 use crate::rig::{Calls, Rig, assert_has, is_gone, proc_file, until};
 
@@ -77,6 +77,31 @@ fn a_tool_that_kills_or_stops_its_supervisor_is_ended_all_the_same() {
         assert!(is_gone(&hidden));
     }
     assert_eq!(agent.shell("echo next"), "next");
+}
+
+#[test]
+fn a_supervisor_serves_again_only_if_it_is_idle_alive_and_in_the_same_sandbox() {
+    let rig = Rig::start();
+    let agent = rig.agent("");
+    let supervisor = |agent: &Agent, rest: &str| agent.shell(&format!("echo $PPID; {rest}"));
+    // A sandbox is built anew for as long as the files that it rests on have only just changed.
+    let spare = || {
+        let mut seen = String::new();
+        support::eventually("a supervisor to be kept", || {
+            std::mem::replace(&mut seen, supervisor(&agent, "")) == seen
+        });
+        Process::find(seen.parse().unwrap()).unwrap()
+    };
+    let first = spare();
+    assert_eq!(proc_file(&first, "cmdline").trim_end_matches('\0'), "ollie-call");
+    assert_ne!(supervisor(&rig.agent_in(&agent.session, ""), ""), first.id.to_string());
+    first.signal(Signal::SIGKILL);
+    first.wait();
+    assert_eq!(agent.shell("echo next"), "next");
+
+    spare();
+    let occupied = supervisor(&agent, "sleep 600 &");
+    assert_ne!(supervisor(&agent, ""), occupied);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The process that stands over one command.
+//! The process that stands over a command, and then over the next if that one left nothing.
 //!
 //! All of this runs in the fork of a threaded program, where another thread may have held the
 //! allocator's lock or any other: it makes system calls only, and never returns.
@@ -6,7 +6,7 @@
 use std::convert::Infallible;
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -16,6 +16,7 @@ use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{self, Pid};
 
+use super::plan::Plan;
 use super::{Exit, Step, children};
 use crate::sandbox::Sandbox;
 use crate::wait::readable;
@@ -25,56 +26,95 @@ const GRACE: Duration = Duration::from_millis(300);
 /// What outlives SIGKILL for this long belongs to another user or is stuck in the kernel.
 pub const PATIENCE: Duration = Duration::from_secs(4);
 const STACK_SIZE: usize = 64 * 1024;
-/// Where the control socket is kept once the command has started.
-const CONTROL: RawFd = 0;
 
-pub struct Plan<'a> {
-    /// `/bin/sh`, the program, its arguments, and null. The shell is for scripts without `#!`.
-    pub shell_words: &'a [*const c_char],
-    pub environment: &'a [*const c_char],
-    pub sandbox: &'a Sandbox,
-    pub confined: bool,
-    pub streams: [RawFd; 3],
-    pub control: RawFd,
-    pub tenancy: RawFd,
-}
-
-/// The one message that a supervisor sends.
+/// What a supervisor sends when a command has ended.
 pub struct Report {
     pub exit: Exit,
     pub lingers: bool,
 }
 
-pub fn supervise(plan: &Plan<'_>) -> Infallible {
-    let _ = SigSet::all().thread_set_mask();
-    // With a name of its own, it survives `killall -9 toolsrv` and clears up.
-    let _ = prctl::set_name(c"ollie-call");
-    let started = start(plan);
-    // SAFETY: no value that owns one of these descriptors is used or dropped in this process.
-    let control = unsafe {
-        libc::dup2(plan.control, CONTROL);
-        libc::dup2(plan.tenancy, CONTROL + 1);
-        close_from(CONTROL + 2);
-        BorrowedFd::borrow_raw(CONTROL)
+/// `title_room` is the length of this program's arguments, with their NULs.
+pub fn supervise(
+    sandbox: &Sandbox,
+    control: BorrowedFd<'_>,
+    tenancy: BorrowedFd<'_>,
+    title_room: usize,
+) -> Infallible {
+    let serve = || -> nix::Result<()> {
+        SigSet::all().thread_set_mask()?;
+        rename(title_room);
+        unistd::setsid()?;
+        prctl::set_child_subreaper(true)?;
+        let heeded = [Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];
+        let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
+        let signals = &SignalFd::with_flags(&heeded.into_iter().collect(), flags)?;
+        let [ruleset, folder] = sandbox.descriptors();
+        let kept = [control, tenancy, signals.as_fd(), ruleset, folder];
+        // SAFETY: no value that owns another descriptor is used or dropped in this process.
+        unsafe { close_all_but(kept.map(|kept| kept.as_raw_fd())) };
+        while let Some(plan) = Plan::receive(control) {
+            // What came between commands was not meant for this one.
+            while signals.read_signal()?.is_some() {}
+            let started = start(&plan, sandbox);
+            // SAFETY: these are the command's streams, which nothing here owns.
+            unsafe { close_range(0, 2) };
+            let mut watch = Watch {
+                control,
+                signals,
+                command: started.unwrap_or(0),
+                exit: started.err(),
+                has_reported: false,
+            };
+            watch.run()?;
+            // Processes were left behind, and only our exit tells that they are gone.
+            if watch.has_reported {
+                break;
+            }
+            watch.report(false);
+            if watch.reap() {
+                break;
+            }
+        }
+        Ok(())
     };
-    let mut watch = Watch { control, command: started.unwrap_or(0), exit: started.err() };
-    let _ = watch.run();
-    if watch.command != REPORTED {
-        watch.report(false);
-    }
     // SAFETY: it ends the process without running the parent's exit handlers.
-    unsafe { libc::_exit(0) }
+    unsafe { libc::_exit(serve().is_err().into()) }
 }
 
-/// Closes every descriptor from `first` up.
-///
+/// With a name of its own it survives `pkill -9 -f toolsrv`, and clears up.
+fn rename(title_room: usize) {
+    unsafe extern "C" {
+        static program_invocation_name: *mut c_char;
+    }
+    let name = c"ollie-call";
+    let _ = prctl::set_name(name);
+    // SAFETY: the C library keeps `argv[0]` there, the other arguments follow it in writable
+    // memory, and nothing in this process reads them again.
+    unsafe {
+        libc::memset(program_invocation_name.cast(), 0, title_room);
+        libc::strncpy(program_invocation_name, name.as_ptr(), title_room.saturating_sub(1));
+    }
+}
+
 /// # Safety
-/// Nothing may use or drop one of them afterwards.
-pub unsafe fn close_from(first: RawFd) {
+/// Nothing may use or drop any other descriptor afterwards.
+pub unsafe fn close_all_but<const N: usize>(mut kept: [RawFd; N]) {
+    kept.sort_unstable();
+    let firsts = [0].into_iter().chain(kept.map(|kept| kept + 1));
+    let lasts = kept.map(|kept| kept - 1).into_iter().chain([RawFd::MAX]);
+    for (first, last) in firsts.zip(lasts).filter(|(first, last)| first <= last) {
+        // SAFETY: the caller's promise.
+        unsafe { close_range(first, last) };
+    }
+}
+
+/// # Safety
+/// Nothing may use or drop one of these descriptors afterwards.
+unsafe fn close_range(first: RawFd, last: RawFd) {
     // SAFETY: the caller's promise. The loop is for kernels and seccomp filters without the call.
     unsafe {
-        if libc::syscall(libc::SYS_close_range, first, c_int::MAX, 0) != 0 {
-            for descriptor in first..libc::getdtablesize().min(1 << 16) {
+        if libc::syscall(libc::SYS_close_range, first, last, 0) != 0 {
+            for descriptor in first..=last.min(libc::getdtablesize()).min(1 << 16) {
                 libc::close(descriptor);
             }
         }
@@ -83,24 +123,23 @@ pub unsafe fn close_from(first: RawFd) {
 
 /// Shared with the command's process until that executes.
 struct Start<'a> {
-    plan: &'a Plan<'a>,
+    plan: &'a Plan,
+    sandbox: &'a Sandbox,
     failure: Option<Exit>,
 }
 
-fn start(plan: &Plan<'_>) -> Result<i32, Exit> {
+fn start(plan: &Plan, sandbox: &Sandbox) -> Result<i32, Exit> {
     extern "C" fn enter(start: *mut c_void) -> c_int {
         // SAFETY: the supervisor passed its `Start`, and is suspended until we execute or exit.
         let start = unsafe { &mut *start.cast::<Start<'_>>() };
-        let Err(failure) = execute(start.plan);
+        let Err(failure) = execute(start.plan, start.sandbox);
         start.failure = Some(failure);
         127
     }
     let failed = |errno| Exit::NotStarted(Step::Prepare, errno);
-    unistd::setsid().map_err(failed)?;
-    prctl::set_child_subreaper(true).map_err(failed)?;
-    let mut start = Start { plan, failure: None };
+    let mut start = Start { plan, sandbox, failure: None };
     let mut stack = MaybeUninit::<[u128; STACK_SIZE / 16]>::uninit();
-    // Sharing our memory, as posix_spawn does, saves copying the page tables a second time.
+    // Sharing our memory, as posix_spawn does, saves copying the page tables.
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: the child runs on its own stack, given by its top, while we are suspended.
     let pid = unsafe {
@@ -109,56 +148,43 @@ fn start(plan: &Plan<'_>) -> Result<i32, Exit> {
     start.failure.map_or_else(|| Errno::result(pid).map_err(failed), Err)
 }
 
-fn execute(plan: &Plan<'_>) -> Result<Infallible, Exit> {
-    prepare(plan).map_err(|errno| Exit::NotStarted(Step::Prepare, errno))?;
+fn execute(plan: &Plan, sandbox: &Sandbox) -> Result<Infallible, Exit> {
+    prepare(sandbox).map_err(|errno| Exit::NotStarted(Step::Prepare, errno))?;
     if plan.confined {
         let errno = |error: std::io::Error| Errno::from_raw(error.raw_os_error().unwrap_or(0));
-        plan.sandbox.enter().map_err(|error| Exit::NotStarted(Step::Confine, errno(error)))?;
+        sandbox.enter().map_err(|error| Exit::NotStarted(Step::Confine, errno(error)))?;
     }
-    let (shell_words, words) = (plan.shell_words, &plan.shell_words[1..]);
-    // SAFETY: each list holds C strings that outlive the call, and ends in null.
-    unsafe {
-        libc::execve(words[0], words.as_ptr(), plan.environment.as_ptr());
-        if Errno::last() == Errno::ENOEXEC {
-            libc::execve(shell_words[0], shell_words.as_ptr(), plan.environment.as_ptr());
-        }
-    }
+    plan.execute();
     Err(Exit::NotStarted(Step::Execute, Errno::last()))
 }
 
-fn prepare(plan: &Plan<'_>) -> nix::Result<()> {
+fn prepare(sandbox: &Sandbox) -> nix::Result<()> {
     // Its own group keeps `kill 0` from us. Leading no session, it cannot gain a terminal.
     unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
-    unistd::fchdir(plan.sandbox.working_folder())?;
-    for (stream, number) in plan.streams.into_iter().zip(0..) {
-        // SAFETY: both are plain numbers, and all other descriptors close on exec.
-        Errno::result(unsafe { libc::dup2(stream, number) })?;
-    }
+    unistd::fchdir(sandbox.working_folder())?;
     // SAFETY: no handler is installed. This is the one signal that toolsrv ignores.
     unsafe { signal(Signal::SIGPIPE, SigHandler::SigDfl) }?;
     SigSet::empty().thread_set_mask()
 }
 
-/// Stands for the command's number once its exit has been sent.
-const REPORTED: i32 = -1;
-
 struct Watch<'a> {
     control: BorrowedFd<'a>,
+    signals: &'a SignalFd,
     command: i32,
     exit: Option<Exit>,
+    has_reported: bool,
 }
 
 impl Watch<'_> {
     /// Returns when no process is left below us.
     fn run(&mut self) -> nix::Result<()> {
-        let heeded = [Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];
-        let signals = SignalFd::with_flags(&heeded.into_iter().collect(), SfdFlags::SFD_NONBLOCK)?;
+        let signals = self.signals;
         let mut was_asked_to_end = false;
         while self.reap() {
-            if self.exit.is_some() && self.command != REPORTED {
+            if self.exit.is_some() && !self.has_reported {
                 if was_asked_to_end {
-                    return self.end(&signals, GRACE);
+                    return self.end(GRACE);
                 }
                 self.report(true);
             }
@@ -167,15 +193,15 @@ impl Watch<'_> {
             let is_told = |taken: libc::signalfd_siginfo| taken.ssi_signo != libc::SIGCHLD as u32;
             let mut order = [0];
             if has_signal && signals.read_signal()?.is_some_and(is_told) {
-                return self.end(&signals, GRACE);
+                return self.end(GRACE);
             } else if has_order {
                 match unistd::read(self.control, &mut order).map(|count| (count, order[0].into())) {
-                    Ok((1, libc::SIGKILL)) => return self.end(&signals, Duration::ZERO),
+                    Ok((1, libc::SIGKILL)) => return self.end(Duration::ZERO),
                     Ok((1, signal)) => {
                         was_asked_to_end |= signal == libc::SIGTERM;
                         children::signal_all(signal, |_| false);
                     }
-                    _ => return self.end(&signals, GRACE),
+                    _ => return self.end(GRACE),
                 }
             }
         }
@@ -183,7 +209,8 @@ impl Watch<'_> {
     }
 
     /// Each death hands us the next generation, so killing our children over and over gets all.
-    fn end(&mut self, signals: &SignalFd, grace: Duration) -> nix::Result<()> {
+    fn end(&mut self, grace: Duration) -> nix::Result<()> {
+        let signals = self.signals;
         if !grace.is_zero() {
             children::signal_all(libc::SIGTERM, |_| false);
         }
@@ -224,7 +251,7 @@ impl Watch<'_> {
     fn report(&mut self, lingers: bool) {
         let exit = self.exit.unwrap_or(Exit::Signal(libc::SIGKILL));
         let _ = unistd::write(self.control, &Report { exit, lingers }.encode());
-        self.command = REPORTED;
+        self.has_reported = true;
     }
 }
 

@@ -52,6 +52,7 @@ fn run_in_turn(
         })?;
     } else {
         job.note_gone(server, false);
+        pump.retire();
     }
     let output = compose(order, &found.tool, &prepared, &outcome, captures);
     Ok(Returned { output, lingers: outcome.lingers })

@@ -54,7 +54,7 @@ struct Clients {
 
 pub fn run(reach: Reach) -> Result<()> {
     // SAFETY: nothing has been opened yet, so these can only be what our parent let slip.
-    unsafe { process::close_from(3) };
+    unsafe { process::close_all_but([0, 1, 2]) };
     // Ctrl-C at the daemon's terminal is the daemon's to act on.
     let _ = nix::unistd::setsid();
     let signals = reaper::take_charge().doing("take charge of signals")?;
@@ -135,6 +135,7 @@ impl Life {
 
     fn leave(&self, signals: &SignalFd) {
         self.server.leaving.cancel();
+        process::dismiss_spares();
         let deadline = Instant::now() + process::PATIENCE;
         while reaper::reap() && readable([Some(signals.as_fd())], Some(deadline)) == [true] {
             let _ = signals.read_signal();

@@ -29,6 +29,7 @@ pub struct Pump {
     /// Standard output and standard error.
     outputs: [Option<PipeReader>; 2],
     buffer: Vec<u8>,
+    lingers: bool,
     _end_when_told: OnCancel,
 }
 
@@ -67,6 +68,7 @@ impl Pump {
             input,
             outputs: [Some(our_output), our_errors],
             buffer: Vec::new(),
+            lingers: false,
             _end_when_told: ending.on_cancel(move || doomed.end()),
         })
     }
@@ -93,15 +95,25 @@ impl Pump {
                 left = left.saturating_sub(self.drain(index, events, sink));
             }
         }
-        if lingers && timed_out {
+        self.lingers = lingers;
+        if timed_out {
             self.until_gone();
         }
-        Outcome { exit, lingers: lingers && !timed_out, timed_out }
+        Outcome { exit, lingers: self.lingers, timed_out }
     }
 
     /// Discards what the processes left behind print, which a closed pipe would kill them for.
     pub fn until_gone(&mut self) {
-        while !self.turn(None, &mut |_, _| {}) {}
+        while self.lingers {
+            self.lingers = !self.turn(None, &mut |_, _| {});
+        }
+    }
+
+    /// Keeps the supervisor for another call, unless someone may yet tell it to end this one.
+    pub fn retire(self) {
+        let Self { tree, _end_when_told: tie, .. } = self;
+        drop(tie);
+        Arc::into_inner(tree).into_iter().for_each(Tree::retire);
     }
 
     /// Waits for something to do, and does it. Tells whether the supervisor has news.
@@ -129,7 +141,7 @@ impl Pump {
         let Some(pipe) = self.outputs[index].as_mut().filter(|_| events != 0) else { return 0 };
         let mut count = 0;
         if events != POLLHUP {
-            // Most commands print little, and after a fork each page that is touched is copied.
+            // Most commands print little, so it starts small.
             self.buffer.resize((self.buffer.len() * 2).clamp(4 << 10, 64 << 10), 0);
             count = pipe.read(&mut self.buffer).unwrap_or(0);
         }
