@@ -52,7 +52,7 @@ fn signals_reach_it_and_term_or_kill_ends_its_tree() {
             &agent.write(&file("ctl"), "signal 99").unwrap_err().to_string(),
             "no such signal",
         );
-        agent.write(&file("ctl"), verb).unwrap();
+        agent.write(&file("ctl"), &format!("signal cont\n{verb}\n")).unwrap();
         assert_eq!(agent.read(&file("wait")).trim(), exit);
         assert!(is_gone(&hidden) && agent.value(&file("stat"), "state") == "killed");
     }

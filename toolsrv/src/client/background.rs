@@ -148,8 +148,13 @@ impl Host {
         })?
     }
 
-    /// `term`, `kill`, `signal N` or `dismiss`.
-    pub fn process_control(&self, number: u32, command: &str, cancel: &Cancel) -> Result<()> {
+    /// A command a line: `term`, `kill`, `signal N` or `dismiss`.
+    pub fn process_control(&self, number: u32, commands: &str, cancel: &Cancel) -> Result<()> {
+        let mut commands = commands.lines().filter(|command| !command.trim().is_empty());
+        commands.try_for_each(|command| self.command_process(number, command, cancel))
+    }
+
+    fn command_process(&self, number: u32, command: &str, cancel: &Cancel) -> Result<()> {
         let look = |process: &Process| (process.job, process.end.is_some());
         let (job, has_ended) = self.0.state.with(|state| state.read(number).map(look))?;
         let signal = match command.split_whitespace().collect::<Vec<_>>()[..] {
