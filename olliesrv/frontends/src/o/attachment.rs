@@ -18,7 +18,7 @@ use super::daemon::Daemon;
 use super::line::{Line, Style};
 use super::signals::first_readable;
 use super::stats::Stats;
-use super::story::{Entry, Story};
+use super::story::{self, Entry, Story};
 use super::target::Agent;
 use super::{Error, sessions, spawn};
 use crate::index::Row;
@@ -30,7 +30,7 @@ const PARTING: Duration = Duration::from_secs(5);
 
 pub struct Attachment {
     shared: Arc<Shared>,
-    outbox: Sender<String>,
+    outbox: Sender<Outgoing>,
     /// Disconnects once the outbox is closed and empty.
     sent: Receiver<()>,
 }
@@ -59,6 +59,11 @@ pub struct Status {
     pub stats: Stats,
     pub plan: String,
     pub questions: Vec<Question>,
+}
+
+enum Outgoing {
+    Text(String),
+    Stop,
 }
 
 struct Shared {
@@ -96,12 +101,17 @@ impl Attachment {
             told: Monitor::default(),
             nudge,
         });
-        let (outbox, typed) = crossbeam_channel::unbounded::<String>();
+        let (outbox, typed) = crossbeam_channel::unbounded();
         let (sending, sent) = crossbeam_channel::bounded(0);
         let (follower, sender, daemon) = (shared.clone(), shared.clone(), daemon.clone());
         spawn(move || follower.follow_daemons(daemon, &nudged))?;
         spawn(move || {
-            typed.into_iter().for_each(|text| sender.submit(text));
+            for outgoing in typed {
+                match outgoing {
+                    Outgoing::Text(text) => sender.submit(text),
+                    Outgoing::Stop => sender.stop_quietly(),
+                }
+            }
             drop(sending);
         })?;
         Ok(Self { shared, outbox, sent })
@@ -110,7 +120,13 @@ impl Attachment {
     /// Sends a prompt or a `/VERB` without waiting. If the daemon has gone this starts it.
     pub fn submit(&self, text: String) {
         // The receiver lives for as long as this sender does.
-        let _ = self.outbox.send(text);
+        let _ = self.outbox.send(Outgoing::Text(text));
+    }
+
+    /// Stops a turn that we may not have heard of yet: one of what has been submitted, and never
+    /// one of what is submitted next.
+    pub fn stop_in_order(&self) {
+        let _ = self.outbox.send(Outgoing::Stop);
     }
 
     pub fn stop(&self) {
@@ -165,6 +181,12 @@ impl Shared {
         }
     }
 
+    fn stop_quietly(&self) {
+        let connected = lock(&self.daemon).clone();
+        // With the daemon or the agent gone there is nothing to stop, and the user is told of that.
+        let _ = connected.map(|daemon| self.agent.control(&daemon, "stop"));
+    }
+
     fn refuse(&self, text: String, error: &Error) {
         (self.deliver)(Update::Refused(text, Some(error.to_string())));
     }
@@ -216,7 +238,9 @@ impl Shared {
             let old = seen.saturating_sub(position).min(bytes.len() as u64) as usize;
             position += bytes.len() as u64;
             for entry in reading.story.feed(&bytes[old..]) {
-                if let Entry::Prompt(text) | Entry::Command(text) = &entry {
+                if let Entry::Prompt(text) | Entry::Command(text) = &entry
+                    && story::is_typed(text)
+                {
                     prompts.push(text.clone());
                 }
                 entries.push_back(entry);

@@ -107,13 +107,19 @@ pub fn paragraphs(style: Style, text: &str, width: usize) -> Vec<Line> {
     text.lines().flat_map(|line| Line::new(style, line).wrap(width, 2)).collect()
 }
 
+/// Whether a prompt is the owner's, and not a peer's or the notice that a process has ended.
+pub fn is_typed(prompt: &str) -> bool {
+    !prompt.starts_with("[from=") && !prompt.starts_with("<system-")
+}
+
 fn prompt_lines(prompt: &str, width: usize) -> Vec<Line> {
+    let style = if is_typed(prompt) { Style::Bold } else { Style::Dim };
     let mut rows = Vec::new();
     for (index, line) in prompt.lines().take(PROMPT_LINES).enumerate() {
         let lead = Line::new(Style::Accent, if index == 0 { "> " } else { "  " });
         let shown = text::head(line, 2000);
         let cut = if shown.len() < line.len() { "…" } else { "" };
-        rows.extend(lead.and(Style::Bold, shown).and(Style::Dim, cut).wrap(width, 2));
+        rows.extend(lead.and(style, shown).and(Style::Dim, cut).wrap(width, 2));
     }
     rows.extend(super::call::left_out(prompt.lines().count().saturating_sub(PROMPT_LINES)));
     rows

@@ -77,6 +77,7 @@ impl Conversation {
                 |row: &Row| row.agent_id.is_empty() || row.cwd == folder && row.state == "idle";
             if session.iter().all(is_spent)
                 && let Some(_lock) = Subject::Conversation(number).try_take()
+                && (!row.agent_id.is_empty() || is_still_empty(daemon, row))
             {
                 archive(daemon, &row.session_id)?;
             }
@@ -97,6 +98,11 @@ fn numbered_session(daemon: &Daemon) -> Result<(String, Lock), Error> {
             Err(error) => return Err(error),
         }
     }
+}
+
+/// A session that was listed empty may since have become another folder's last conversation.
+fn is_still_empty(daemon: &Daemon, row: &Row) -> bool {
+    daemon.index().is_ok_and(|rows| rows.contains(row))
 }
 
 fn archive(daemon: &Daemon, session_id: &str) -> Result<(), Error> {

@@ -5,6 +5,9 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::keys::{Edit, Motion};
 use crate::o::line::{Line, Style};
 
+/// More bytes than the prompt's half of a screen holds.
+const STRIDE: usize = 16 << 10;
+
 #[derive(Default)]
 pub struct Editor {
     text: String,
@@ -70,7 +73,10 @@ impl Editor {
     pub fn layout(&self, lead: &Line, width: usize, height: usize) -> (Vec<Line>, (usize, usize)) {
         // Only lines that can be on the screen are laid out, so a huge paste costs no more.
         let above = self.before_cursor().rmatch_indices('\n').nth(height);
-        let start = above.map_or(0, |(newline, _)| newline + 1);
+        // Within one huge line the start moves in strides, so that its rows do not shift with each key.
+        let far_back =
+            self.text.floor_char_boundary((self.cursor / STRIDE).saturating_sub(1) * STRIDE);
+        let start = above.map_or(0, |(newline, _)| newline + 1).max(far_back);
         let margin = Line::new(Style::Plain, &" ".repeat(lead.width()));
         let mut rows = Vec::new();
         let mut row = if start == 0 { lead.clone() } else { margin.clone() };

@@ -195,11 +195,10 @@ impl Chat {
     }
 
     fn interrupt(&mut self) {
-        // Always sent: a turn may have begun that we have not heard of yet.
-        self.attachment.stop();
         if self.status.is_busy() {
-            return;
+            return self.attachment.stop();
         }
+        self.attachment.stop_in_order();
         let draft = self.editor.take();
         self.editor.remember(&draft);
         if draft.is_empty() {
