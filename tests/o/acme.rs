@@ -108,7 +108,7 @@ impl<'a> Acme<'a> {
 
 impl Running {
     fn start(command: &mut Command) -> Self {
-        Self(command.spawn().unwrap())
+        Self(command.stderr(Stdio::null()).spawn().unwrap())
     }
 }
 

@@ -84,8 +84,9 @@ fn many_at_once_leave_each_other_alone() {
     world.use_provider(&provider, "");
     std::thread::scope(|threads| {
         let slow = threads.spawn(|| o(&world, &["ask", "slow"]));
+        provider.wait_for_requests(1);
         let replies = world.sh("seq 40 | xargs -P 8 -n 1 o ask -n | sort -n").ok();
-        let mixed = world.sh("seq 20 | sed 's/[02468]$/& -c/' | xargs -P 8 -L 1 o ask -n --timeout 1e9 >/dev/null & wait $!");
+        let mixed = world.sh("seq 20 | sed 's/[02468]$/& -c/' | xargs -P 8 -L 1 o ask -n");
         gate.open();
         assert_eq!(replies, (1..=40).map(|number| format!("{number}\n")).collect::<String>());
         assert_eq!((mixed.code, &*mixed.stderr), (Some(0), ""));

@@ -149,6 +149,9 @@ fn a_time_out_stops_the_turn_whenever_it_comes() {
         assert_one_line(&o(&world, &["ask", "--timeout", seconds, "go"]), 124, &["timed out"]);
         assert!(listed(&world, 2).iter().all(|state| state == "idle"), "after {seconds} s");
     }
+    let kept = listed(&world, 0);
+    assert_one_line(&o(&world, &["ask", "--rm", "--timeout", "0.1", "go"]), 124, &["timed out"]);
+    assert_eq!(listed(&world, 0), kept);
     let endless_input = world.sh("mkfifo pipe && o ask --json --timeout 0.1 go <>pipe");
     assert_eq!(endless_input.code, Some(124));
     assert!(endless_input.stdout.starts_with(r#"{"outcome":"stopped""#), "{endless_input:?}");

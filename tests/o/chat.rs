@@ -3,7 +3,7 @@
 use crossbeam_channel::{Sender, unbounded};
 use serde_json::json;
 use support::World;
-use support::provider::{Gate, Provider, Reply};
+use support::provider::{Provider, Reply};
 
 use crate::tmux::Tmux;
 use crate::{listed, obedient, parrot};
@@ -209,15 +209,17 @@ fn leaving_lets_the_turn_go_on_and_attaching_finds_it() {
 
 #[test]
 fn it_outlasts_the_daemon() {
-    let provider = Provider::start(|request| match request.last_user() {
-        prompt if prompt == "hang" => Reply::text("never").after(&Gate::new()),
+    let (tokens, dictation) = unbounded();
+    tokens.send("Cut sho".into()).unwrap();
+    let provider = Provider::start(move |request| match request.last_user() {
+        prompt if prompt == "hang" => Reply::tokens(dictation.clone()),
         prompt => Reply::text(format!("heard {prompt}")),
     });
     let world = World::serving(&provider);
     let Some(tmux) = open(&world, "o") else { return };
     tmux.enter("one");
     tmux.enter("hang");
-    provider.wait_for_requests(2);
+    tmux.see("Cut sho");
     tmux.type_in("two");
     world.crash();
     tmux.see("> two\nthe daemon has stopped");
@@ -231,8 +233,9 @@ fn it_outlasts_the_daemon() {
     tmux.enter("three");
     let screen = tmux.see("heard three\n\n>\nidle");
     assert_eq!(
-        ["heard one", "interrupted", "heard two"].map(|text| screen.matches(text).count()),
-        [1; 3],
+        ["heard one", "Cut sho\n\ninterrupted", "Cut", "heard two"]
+            .map(|text| screen.matches(text).count()),
+        [1; 4],
         "{screen}"
     );
 }

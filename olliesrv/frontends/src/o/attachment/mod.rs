@@ -1,22 +1,23 @@
 //! A lasting attachment to one agent, shared by every interactive front end. It reports what
 //! happens as [`Update`]s, sends what the user types in order, and outlasts a daemon's restart.
 
+mod restart;
+mod status;
+
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::io::{PipeReader, PipeWriter, Read, Write};
-use std::os::fd::AsFd;
+use std::io::{PipeReader, PipeWriter, Write};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use base::{Cancel, Monitor, lock, places};
+use base::{Cancel, Monitor, lock};
 use crossbeam_channel::{Receiver, Sender};
-use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
-use p9::{Access, Address};
+use p9::Access;
 
+use self::restart::next_daemon;
+pub use self::status::Status;
 use super::bypass::{self, Question};
 use super::daemon::Daemon;
-use super::line::{Line, Style};
-use super::signals::first_readable;
 use super::stats::Stats;
 use super::story::{self, Entry, Story};
 use super::target::Agent;
@@ -49,16 +50,6 @@ pub enum Update {
     Lost,
     /// Nothing follows, as when the agent has been killed.
     Ended(Error),
-}
-
-#[derive(Clone, Default, PartialEq)]
-pub struct Status {
-    pub agent: Row,
-    /// All the agents of its session, itself included.
-    pub peers: Vec<Row>,
-    pub stats: Stats,
-    pub plan: String,
-    pub questions: Vec<Question>,
 }
 
 enum Outgoing {
@@ -296,61 +287,7 @@ impl Shared {
     }
 }
 
-impl Status {
-    pub fn is_busy(&self) -> bool {
-        !matches!(&*self.agent.state, "" | "idle")
-    }
-
-    /// State, model, context used, cost, and how many prompts wait.
-    pub fn line(&self) -> Line {
-        let model = Some(sessions::model(&self.agent)).filter(|model| !model.is_empty());
-        let queued = Some(self.stats.count("queued")).filter(|count| *count > 0);
-        let parts = [
-            model.map(str::to_owned),
-            self.stats.context(),
-            self.stats.cost(),
-            queued.map(|count| format!("{count} queued")),
-        ];
-        let add = |line: Line, part: String| line.and(Style::Dim, " · ").and(Style::Dim, &part);
-        parts.into_iter().flatten().fold(sessions::state(&self.agent.state), add)
-    }
-}
-
 fn concerns(topic: &str, peers: &[Row]) -> bool {
     let is_ours = |row: &Row| topic.contains(&row.agent_id) || topic.contains(&row.session_id);
     topic.starts_with("bypass.") || topic.ends_with(".new") || peers.iter().any(is_ours)
-}
-
-/// Waits for a daemon to be started, here or elsewhere. We do not start one unasked: the user may
-/// have stopped it on purpose, or be about to start it in another environment.
-fn next_daemon(mut nudged: &PipeReader) -> Daemon {
-    let changes = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok();
-    let socket_folder =
-        match places::variable("OLLIE_ADDR").and_then(|address| address.parse().ok()) {
-            Some(Address::Unix(socket)) => socket.with_file_name(""),
-            _ => places::namespace(),
-        };
-    // The data folder is where a daemon in another namespace notes its address.
-    for (changes, folder) in changes.iter().cycle().zip([socket_folder, places::data()]) {
-        let _ = changes.add_watch(&folder, AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MOVED_TO);
-    }
-    let sources: Vec<_> =
-        [nudged.as_fd()].into_iter().chain(changes.iter().map(AsFd::as_fd)).collect();
-    // A socket appears a moment before it listens, so each sign of life earns a few more tries.
-    let first_pause = Duration::from_millis(20);
-    let mut pause = first_pause;
-    loop {
-        let deadline = (pause < Duration::from_secs(3)).then(|| Instant::now() + pause);
-        match first_readable(&sources, deadline) {
-            None => pause *= 2,
-            Some(0) => drop(nudged.read(&mut [0; 64])),
-            Some(_) => {
-                changes.iter().for_each(|changes| drop(changes.read_events()));
-                pause = first_pause;
-            }
-        }
-        if let Ok(daemon) = Daemon::dial() {
-            return daemon;
-        }
-    }
 }
