@@ -102,7 +102,8 @@ impl<'a> Acme<'a> {
             .write(&format!("{id}/event"), format!("Ml{start} {} \n", start + command.len()))
             .unwrap();
         eventually("the pointer moves", || pointer() != before);
-        self.world.run("xdotool", &["click", "2"], "").ok();
+        // Acme can miss the release of so quick a click, and then stands still until the pointer moves.
+        self.world.run("xdotool", &["click", "2", "mousemove_relative", "1", "0"], "").ok();
     }
 }
 
