@@ -1,0 +1,67 @@
+# make run [PROMPT=…]        build, and have an agent do a small task
+# make test                  the tests
+# make lint                  rustfmt, clippy and shellcheck
+# make install [PREFIX=…]    and `make uninstall`
+# make dist [TARGET=…]       a tarball of static programs: x86_64, aarch64 or armv7
+# make test-dist [TARGET=…]  that tarball on a bare host, or under qemu-user
+# make bench, make fuzz, make test-model
+
+PREFIX ?= $(HOME)/.local
+TARGET ?= $(patsubst armv7%,armv7,$(shell uname -m))
+
+# Not every shell expands the ~ of PREFIX=~/dir.
+prefix := $(if $(filter ~%,$(firstword $(PREFIX))),$(HOME)$(subst ^~,,^$(PREFIX)),$(PREFIX))
+version := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+work := $(or $(CARGO_TARGET_DIR),target)
+package := ollie-$(version)-$(TARGET)
+
+# A prompt is text: make must not expand a $ in it.
+override PROMPT := $(value PROMPT)
+export PROMPT
+
+.PHONY: build run test lint install uninstall dist test-dist bench fuzz test-model clean
+
+build:
+	scripts/build "$(work)/bin"
+
+run: build
+	@scripts/run "$(work)/bin"
+
+test:
+	cargo test --locked --workspace
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
+	git grep -lE '^(#!/bin/sh|#!/usr/bin/env bash|# shellcheck shell=)' -- ':!*.md' ':!*.rs' | xargs shellcheck -x
+
+# tar replaces a program that is running, where cp would refuse.
+install:
+	scripts/stage "$(work)/stage" "$$(realpath -ms "$(prefix)")/bin"
+	mkdir -p "$(DESTDIR)$(prefix)"
+	tar -C "$(work)/stage" -cf - -T "$(work)/stage/share/ollie/installed" | tar -C "$(DESTDIR)$(prefix)" -xof -
+
+uninstall:
+	cd "$(DESTDIR)$(prefix)" && xargs rm -f <share/ollie/installed && \
+		find share/ollie share/doc/ollie -depth -type d -empty -delete
+
+dist:
+	scripts/stage "$(work)/dist/$(package)" /usr/local/bin "$(TARGET)"
+	mkdir -p dist
+	tar -C "$(work)/dist" --owner=0 --group=0 --sort=name -czf "dist/$(package).tar.gz" "$(package)"
+
+test-dist: dist
+	OLLIE_TARBALL="$(CURDIR)/dist/$(package).tar.gz" cargo test --locked --test dist
+
+bench: build
+	@scripts/bench "$(work)/bin"
+
+fuzz:
+	scripts/fuzz
+
+test-model: build
+	@scripts/test-model "$(work)/bin"
+
+clean:
+	cargo clean
+	rm -rf dist

@@ -1,0 +1,31 @@
+//! `make bench`. docs/performance.md gives the method of each figure.
+#![allow(clippy::unwrap_used)]
+
+mod growth;
+mod memory;
+mod peers;
+mod report;
+mod speed;
+mod tokens;
+
+fn main() {
+    let mut wanted: Vec<String> = std::env::args().skip(1).collect();
+    let with_peers = wanted.extract_if(.., |word| word == "--peers").count() > 0;
+    let peers = if with_peers { peers::installed() } else { Vec::new() };
+    let parts: [(&str, &dyn Fn()); 9] = [
+        ("round", &|| speed::shell_round(&peers)),
+        ("ask", &|| speed::one_answer(&peers)),
+        ("read", &speed::one_read),
+        ("tokens", &tokens::delay),
+        ("idle", &memory::idle_daemon),
+        ("agents", &memory::idle_agents),
+        ("streaming", &memory::streaming_agents),
+        ("size", &memory::sizes),
+        ("growth", &growth::tenfold),
+    ];
+    for (name, part) in parts {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            part();
+        }
+    }
+}

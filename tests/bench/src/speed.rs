@@ -1,0 +1,96 @@
+//! How long a tool round, an answer and a read take.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use support::World;
+use support::provider::{Provider, Reply};
+
+use crate::peers::Runtime;
+use crate::report::{figure, heading, median, milliseconds, target, time_command};
+
+const ROUNDS: usize = 20;
+
+pub fn shell_round(peers: &[Runtime]) {
+    heading("One shell round");
+    let (world, mut spawns, mut gaps) = (World::new(), Vec::new(), Vec::new());
+    // In turns, so that both meet the same moods of the machine.
+    for _ in 0..15 {
+        spawns.extend(
+            (0..ROUNDS).map(|_| time_command(world.command("/bin/bash").args(["-c", "true"]))),
+        );
+        gaps.extend(rounds(&Runtime::Ollie));
+    }
+    let (floor, ollie) = (median(spawns), median(gaps));
+    figure("ollie", ollie, "ms");
+    figure("bash -c true", floor, "ms");
+    target("ollie / bash", ollie / floor, "", 2.5);
+    for peer in peers {
+        let theirs = median((0..5).flat_map(|_| rounds(peer)));
+        figure(peer.name(), theirs, "ms");
+        let most = if matches!(peer, Runtime::Codex(_)) { 0.05 } else { 0.5 };
+        target(&format!("ollie / {}", peer.name()), ollie / theirs, "", most);
+    }
+}
+
+/// The gaps between the provider having a reply that calls `true`, and its getting the next request.
+fn rounds(runtime: &Runtime) -> Vec<f64> {
+    let times: Arc<Mutex<Vec<(Instant, Instant)>>> = Arc::default();
+    let (noted, called) = (Arc::clone(&times), runtime.clone());
+    let provider = Provider::start(move |request| {
+        let is_failure =
+            |result: &String| result.starts_with("error") || result.contains("exited with code 1");
+        assert!(!request.results().iter().any(is_failure), "{:?}", request.results());
+        // Each is different, or a runtime may take it for a loop.
+        let call = called.shell_call(&format!("true # {}", request.number));
+        let reply = if request.number > ROUNDS { Reply::text("done") } else { call };
+        noted.lock().unwrap().push((request.received, Instant::now()));
+        reply.usage(100, 10)
+    });
+    provider.forget_requests();
+    let world = World::new();
+    time_command(&mut runtime.prepare(&world, &provider));
+    let times = times.lock().unwrap();
+    assert_eq!(times.len(), ROUNDS + 1, "{} did not do every round", runtime.name());
+    times.windows(2).map(|pair| milliseconds(pair[1].0 - pair[0].1)).collect()
+}
+
+pub fn one_answer(peers: &[Runtime]) {
+    heading("One answer, whole process");
+    let provider = Provider::start(|_| Reply::text("Hello.").usage(100, 10));
+    provider.forget_requests();
+    let world = World::new();
+    let mut ask = Runtime::Ollie.prepare(&world, &provider);
+    let cold = median((0..40).map(|_| {
+        world.stop();
+        time_command(&mut ask)
+    }));
+    let warm = median((0..100).map(|_| time_command(&mut ask)));
+    figure("o ask, daemon running", warm, "ms");
+    figure("o ask, daemon not running", cold, "ms");
+    for peer in peers {
+        let mut command = peer.prepare(&world, &provider);
+        let theirs = median((0..30).map(|_| time_command(&mut command)));
+        figure(peer.name(), theirs, "ms");
+        match peer {
+            Runtime::Codex(_) => target("not running / Codex", cold / theirs, "", 0.1),
+            _ => target("running / aichat", warm / theirs, "", 1.0),
+        }
+    }
+}
+
+pub fn one_read() {
+    heading("One read, whole process");
+    let world = World::new();
+    world.start();
+    let (mut floor, mut read) =
+        (world.command("/bin/sh"), world.command(support::programs().join("ollie-9p")));
+    floor.args(["-c", "true"]);
+    read.args(["read", &world.agent("").path("state")]);
+    let (floor, read): (Vec<f64>, Vec<f64>) =
+        (0..500).map(|_| (time_command(&mut floor), time_command(&mut read))).unzip();
+    let (floor, read) = (median(floor), median(read));
+    figure("ollie-9p read", read, "ms");
+    figure("sh -c true", floor, "ms");
+    target("ollie-9p / sh", read / floor, "", 1.5);
+}

@@ -1,0 +1,114 @@
+//! The tarball of `make dist`, on the smallest host that it is meant for. `make test-dist` runs this.
+#![allow(clippy::unwrap_used)]
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use support::provider::{Provider, Reply};
+use support::{World, require};
+
+const MEMORY_LIMIT: u64 = 32 << 20;
+
+#[test]
+fn the_tarball_works() {
+    let tarball = std::env::var("OLLIE_TARBALL").expect("run this with `make test-dist`");
+    let world = World::new();
+    let root = world.path("root");
+    let unpack =
+        "mkdir -p \"$1/usr/local\" && tar -xzf \"$0\" -C \"$1/usr/local\" --strip-components=1";
+    world.run("sh", &["-c", unpack, &tarball, root.to_str().unwrap()], "").ok();
+    for file in [
+        "man/man1/o.1",
+        "bash-completion/completions",
+        "ollie/scripts/cascade",
+        "emacs/site-lisp/ellie.el",
+    ] {
+        assert!(root.join("usr/local/share").join(file).exists(), "{file}");
+    }
+    assert!(
+        world
+            .read(root.join("usr/local/share/ollie/services/olliesrv.service"))
+            .contains("/usr/local/bin/olliesrv")
+    );
+
+    // The ELF header's machine.
+    let architecture = match fs::read(root.join("usr/local/bin/olliesrv")).unwrap()[18] {
+        40 => "arm",
+        183 => "aarch64",
+        _ => "x86_64",
+    };
+    if architecture == std::env::consts::ARCH {
+        the_main_job_needs_only_busybox(&world, &root);
+    } else {
+        a_turn_runs_under_qemu(&world, &root, architecture);
+    }
+}
+
+fn the_main_job_needs_only_busybox(world: &World, root: &Path) {
+    let Some(busybox) = require("busybox") else { return };
+    assert!(support::is_root(), "a chroot and a memory limit need root");
+    let provider = Provider::script([
+        Reply::call("file_write", json!({"path": "note.txt", "content": "hello\n"})),
+        Reply::calls([
+            ("shell", json!({"command": "tr a-z A-Z <note.txt; ollie-9p ls help; touch /escaped"})),
+            ("file_grep", json!({"pattern": "hel+o"})),
+        ]),
+        Reply::text("done"),
+    ]);
+    let url = provider.url().replace("127.0.0.1", "localhost");
+    world.write(
+        root.join("root/.config/ollie/backends.conf"),
+        format!("[openai]\nurl = {url}\nmodel = scripted\n"),
+    );
+    world.write(root.join("etc/hosts"), "127.0.0.1 localhost\n");
+    let group = MemoryGroup::new();
+    let script = r#"set -e; cd "$0"
+        mkdir -p bin dev proc tmp "root/my café" && cp "$1" bin/busybox && chroot . /bin/busybox --install -s /bin
+        mount -t proc none proc && mount --rbind /dev dev && echo $$ >"$2/cgroup.procs"
+        exec chroot . /bin/env -i HOME=/root PATH=/usr/local/bin:/bin /bin/sh -c \
+            'cd /root/my*; echo text | o ask "write a note"; status=$?; olliesrv stop; exit $status'"#;
+    let mut command = world.command("unshare");
+    command.args(["--mount", "sh", "-c", script]).args([root, &busybox, &group.0]);
+    assert_eq!(world.run_command(&mut command, "").ok(), "done\n");
+
+    let results = provider.requests()[2].results();
+    assert!(
+        results[0].contains("HELLO\nhelp\n") && results[0].contains("Permission denied"),
+        "{results:?}"
+    );
+    assert!(results[1].contains("note.txt") && !root.join("escaped").exists(), "{results:?}");
+}
+
+/// qemu-user has no Landlock, so no tool can run.
+fn a_turn_runs_under_qemu(world: &World, root: &Path, architecture: &str) {
+    let Some(qemu) = require(&format!("qemu-{architecture}")) else { return };
+    let provider = Provider::script([Reply::text("hello from afar")]);
+    world.use_provider(&provider, "");
+    let run = format!("{} {}/usr/local/bin", qemu.display(), root.display());
+    let output =
+        world.sh(&format!("{run}/olliesrv start && {run}/o ask -n hello && {run}/olliesrv stop"));
+    assert_eq!(output.ok(), "hello from afar\n");
+}
+
+/// A control group, of either version, with the memory limit.
+struct MemoryGroup(PathBuf);
+
+impl MemoryGroup {
+    fn new() -> Self {
+        let (parent, limit) = match Path::new("/sys/fs/cgroup/memory").is_dir() {
+            true => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+            false => ("/sys/fs/cgroup", "memory.max"),
+        };
+        let group = Self(Path::new(parent).join(format!("ollie-test-{}", std::process::id())));
+        fs::create_dir(&group.0).unwrap();
+        fs::write(group.0.join(limit), MEMORY_LIMIT.to_string()).unwrap();
+        group
+    }
+}
+
+impl Drop for MemoryGroup {
+    fn drop(&mut self) {
+        support::eventually("its processes have gone", || fs::remove_dir(&self.0).is_ok());
+    }
+}
