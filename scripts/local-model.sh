@@ -23,13 +23,19 @@ fail() {
 # one that the user is running is left alone.
 begin() {
     [ -x "${1-}/o" ] || fail "usage: $0 FOLDER_OF_OLLIES_PROGRAMS"
-    PATH=$(CDPATH='' cd -- "$1" && pwd):$PATH
     scratch=$(mktemp -d /tmp/ollie-run.XXXXXX)
     export NAMESPACE="$scratch/ns" XDG_DATA_HOME="$scratch/data"
     unset OLLIE_ADDR OLLIE_UNAME OLLIE_SESSION_ID OLLIE_AGENT_ID
     trap finish EXIT
     trap 'exit 130' INT
     trap 'exit 143' TERM HUP PIPE
+    # The sandbox guards the folder that holds our programs, and here that is inside the checkout,
+    # where an agent may be asked to work.
+    mkdir "$scratch/bin"
+    for program in o olliesrv toolsrv ollie-tool ollie-9p; do
+        ln -L -- "$1/$program" "$scratch/bin" 2>/dev/null || cp -- "$1/$program" "$scratch/bin"
+    done
+    PATH=$scratch/bin:$PATH
 }
 
 finish() {
@@ -60,7 +66,7 @@ serve_local_model() {
 }
 
 find_ollama() {
-    ollama=$(command -v ollama) && return
+    ollama=$(command -v ollama) && return 0
     ollama=$cache/ollama/bin/ollama
     [ ! -x "$ollama" ] || return 0
     installer=$(command -v micromamba || command -v mamba || command -v conda) || fail "\

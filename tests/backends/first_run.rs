@@ -32,7 +32,7 @@ fn it_uses_the_users_backend_and_leaves_no_daemon() {
 #[test]
 fn with_no_way_to_get_ollama_it_says_what_to_install() {
     let mut world = World::new();
-    let tools = "cksum cut dirname grep mkdir mktemp rm";
+    let tools = "cksum cp cut dirname grep ln mkdir mktemp rm";
     world
         .sh(&format!("mkdir few; for tool in {tools}; do ln -s \"$(command -v $tool)\" few; done"))
         .ok();
