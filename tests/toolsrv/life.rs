@@ -11,7 +11,7 @@ use serde_json::json;
 use support::{World, eventually};
 
 use crate::processes::{UNRULY, unruly_processes};
-use crate::rig::{Calls, Rig, assert_has, entries, is_gone, proc_file};
+use crate::rig::{Calls, Rig, assert_has, children, is_gone, proc_file};
 
 #[test]
 fn killing_toolsrv_fails_the_call_and_the_next_one_works() {
@@ -71,13 +71,8 @@ fn with_both_killed_the_tools_end_and_the_next_toolsrv_clears_up() {
 fn an_idle_toolsrv_leaves_and_nothing_of_it_stays_in_the_daemon() {
     let rig = Rig::with("OLLIE_TOOLSRV_IDLE", "1");
     let (agent, daemon) = (rig.agent(""), rig.daemon().unwrap());
-    let children = || {
-        let tasks = entries(format!("/proc/{}/task", daemon.id).as_ref());
-        let lists = tasks.iter().flat_map(|task| std::fs::read_to_string(task.join("children")));
-        lists.collect::<String>()
-    };
     agent.ask("a turn without calls").unwrap();
-    assert_eq!(children(), "");
+    assert!(children(&daemon).is_empty());
     let (threads, descriptors) = (daemon.threads(), daemon.descriptors());
 
     agent.shell(
@@ -88,7 +83,9 @@ fn an_idle_toolsrv_leaves_and_nothing_of_it_stays_in_the_daemon() {
     left.signal(Signal::SIGKILL);
     toolsrv.wait();
     eventually("an idle daemon", || {
-        children().is_empty() && daemon.threads() <= threads && daemon.descriptors() <= descriptors
+        children(&daemon).is_empty()
+            && daemon.threads() <= threads
+            && daemon.descriptors() <= descriptors
     });
     assert_eq!(rig.private_folders().len(), 0);
     assert_eq!(agent.shell("echo again"), "again");
@@ -134,6 +131,10 @@ fn only_the_secret_opens_the_tree_and_an_unredialled_toolsrv_leaves() {
     }
     let client = attach(Login { proof: Some("right"), ..Login::default() }).unwrap();
     assert!(client.read("info").unwrap().starts_with(&version));
-    drop(client);
+    // A redial ends the link before it, which may be dead without toolsrv knowing.
+    let redialled = attach(Login { proof: Some("right"), ..Login::default() }).unwrap();
+    assert!(matches!(client.read("info"), Err(p9::Error::HungUp)));
+    assert!(redialled.list("proc").is_ok_and(|entries| entries.len() == 2));
+    drop(redialled);
     assert!(toolsrv.wait().unwrap().success() && !socket.exists());
 }

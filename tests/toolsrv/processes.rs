@@ -1,10 +1,12 @@
 //! What a tool's process starts with, and how its whole tree is ended.
 
+use std::time::Duration;
+
 use nix::sys::signal::Signal;
 use serde_json::json;
 use support::{Agent, Process, World};
 
-use crate::rig::{Calls, Rig, assert_has, is_gone, proc_file, until};
+use crate::rig::{Calls, Rig, assert_has, children, is_gone, proc_file, until};
 
 /// Children that hide in every way: another session, a double fork, and deafness to SIGTERM.
 pub const UNRULY: &str = r#"trap '' TERM
@@ -29,6 +31,36 @@ fn stop_ends_the_whole_tree_before_the_turn_ends() {
         assert!(processes.iter().all(is_gone));
         assert_eq!(agent.shell("echo next"), "next");
     }
+}
+
+#[test]
+fn stops_at_any_moment_spoil_no_later_call_and_leave_nothing_in_toolsrv() {
+    let rig = Rig::start();
+    let first = rig.agent("");
+    let toolsrv = first.toolsrv();
+    let commands = ["true", "setsid sleep 600 & sleep 600", "ollie-9p read -l help", "exec yes"];
+    std::thread::scope(|threads| {
+        for offset in 0..3 {
+            let agent = rig.agent_in(&first.session, "");
+            threads.spawn(move || {
+                for round in 0..20 {
+                    agent.begin_shell(commands[(round + offset) % commands.len()]);
+                    while agent.read("state") == "thinking\n" {}
+                    std::thread::sleep(Duration::from_micros(round as u64 * 613 % 9000));
+                    agent.ctl("stop").unwrap();
+                    agent.wait();
+                    assert_eq!(agent.shell(&format!("echo {round}")), round.to_string());
+                }
+            });
+        }
+    });
+    support::eventually("only idle supervisors", || {
+        let supervisors = children(&toolsrv);
+        supervisors.len() <= 2 && supervisors.iter().all(|each| children(each).is_empty())
+    });
+    support::eventually("descriptors to close", || {
+        toolsrv.descriptors() < 30 && toolsrv.threads() < 6
+    });
 }
 
 #[test]

@@ -140,6 +140,14 @@ pub fn is_gone(process: &Process) -> bool {
     process.has_ended_within(Duration::ZERO)
 }
 
+/// Zombies too.
+pub fn children(process: &Process) -> Vec<Process> {
+    let tasks = entries(format!("/proc/{}/task", process.id).as_ref());
+    let lists: String =
+        tasks.iter().flat_map(|task| fs::read_to_string(task.join("children"))).collect();
+    lists.split_whitespace().filter_map(|id| Process::find(id.parse().unwrap())).collect()
+}
+
 pub fn entries(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
 }
