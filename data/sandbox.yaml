@@ -136,7 +136,9 @@ filesystem:
     - "{HOME}/.m2/settings.xml"
     - "{HOME}/.npmrc"
     - "{HOME}/.pypirc"
-    # Model providers
+    # Model providers, and an ollie that keeps its files in the usual place when this one does not
+    - "{HOME}/.config/ollie"
+    - "{HOME}/.local/share/ollie"
     - "{HOME}/.cache/huggingface/token"
     - "{HOME}/.claude"
     - "{HOME}/.codex"

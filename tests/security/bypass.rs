@@ -245,6 +245,16 @@ fn the_owner_is_shown_the_exact_call_and_it_runs_without_keys() {
 }
 
 #[test]
+fn always_does_not_cover_the_same_command_in_the_background() {
+    let rig = Setting::default().start();
+    let shell = rig.shell("");
+    shell.answer(&shell.request("shell", outside(ESCAPE)), "always");
+    let lasting = json!({ "command": ESCAPE, "bypass": true, "background": true });
+    let shown = shell.client.read(&shell.request("shell", lasting)).unwrap();
+    assert!(shown.contains(r#""background":true"#), "{shown}");
+}
+
+#[test]
 fn asking_runs_no_program_that_the_agent_put_on_the_path() {
     let rig = Setting::default().start_with(|world| {
         let (own, mocks) = (world.work().join("venv"), world.path("mocks"));

@@ -43,7 +43,7 @@ fn the_network_is_open_limited_or_off() {
         assert_eq!(shell.can(&ways_to(&listed, &udp)), "tcp bind udp unix ");
         // A project cannot add a port, and the one that it leaves out is gone.
         let widening = format!("connect_tcp: [{}]", other.local_addr().unwrap().port());
-        rig.write(".ollie-sandbox.yaml", format!("network: {{unrestricted: false, {widening}}}"));
+        rig.write(".ollie-sandbox.yaml", format!("network: {{{widening}}}"));
         if setting.abi() >= 4 {
             assert_eq!(shell.can(&ways_to(&other, &udp)), "udp unix ");
         } else {

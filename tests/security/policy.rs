@@ -42,6 +42,7 @@ fn a_policy_reads_the_same_however_it_was_saved() {
     let shell = rig.shell("");
     for text in [
         "\u{feff}filesystem:\r\n\r\n  ro:\r\n    - ~/shared/  \r\n  deny:\r\n    - \"~/shared/shut\"\r\n",
+        "filesystem:\n\tro:\u{a0}~/shared\n\tdeny:\n\t\t- ~/shared/shut",
         "# mine\n---\nFileSystem:\n  RO: $HOME/shared\n  Deny: ${HOME}/shared/shut # a key\nenv:\n",
         "filesystem: {ro: [{HOME}], rw: ~}\nGeneral: {Best-Effort: Yes}\nfilesystem: {deny: [' ~/shared/shut ']}",
     ] {

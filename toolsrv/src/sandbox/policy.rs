@@ -53,6 +53,10 @@ impl Policy {
             documents.iter().try_for_each(|document| policy.read(document, &file))
         });
         read.map_err(|(line, cause)| Error::Policy { file: file.to_string(), line, cause })?;
+        if policy.ports != Ports::default() {
+            // Listing ports could mean nothing else.
+            policy.network_unrestricted.get_or_insert(false);
+        }
         Ok(policy)
     }
 

@@ -22,17 +22,24 @@ pub type Mistake = (usize, String);
 
 /// Reads every document of the text.
 pub fn parse(text: &str) -> Result<Vec<Node>, Mistake> {
-    read_nodes(&mut Parser::new_from_str(text), 0).map_err(|(line, cause)| {
+    let plain: String = text.lines().map(with_plain_spaces).collect();
+    read_nodes(&mut Parser::new_from_str(&plain), 0).map_err(|(line, cause)| {
         let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
         let hint = if written.contains("}/") && !written.contains(['"', '\'']) {
             "; put quotes around a path that has braces"
-        } else if written.starts_with('\t') {
-            "; indent with spaces, not tabs"
         } else {
             ""
         };
         (line, cause + hint)
     })
+}
+
+/// Editors indent with tabs, and text from a web page has no-break spaces. YAML takes neither.
+fn with_plain_spaces(line: &str) -> String {
+    let content = line.trim_start();
+    let indent = &line[..line.len() - content.len()];
+    let width = indent.chars().map(|space| if space == '\t' { 8 } else { 1 }).sum();
+    " ".repeat(width) + &content.replace(":\u{a0}", ": ").replace("-\u{a0}", "- ") + "\n"
 }
 
 /// Reads up to the end of the list, map or stream that is open.
