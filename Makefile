@@ -24,8 +24,10 @@ export PROMPT
 build:
 	scripts/build "$(work)/bin"
 
-run: build
-	@scripts/run "$(work)/bin"
+# An unoptimised build is ready in a third of the time, and a model is slower than either.
+run:
+	cargo build --locked
+	@scripts/run "$(work)/debug"
 
 test:
 	cargo test --locked --workspace
@@ -59,8 +61,9 @@ bench: build
 fuzz:
 	scripts/fuzz
 
-test-model: build
-	@scripts/test-model "$(work)/bin"
+test-model:
+	cargo build --locked
+	@scripts/test-model "$(work)/debug"
 
 clean:
 	cargo clean

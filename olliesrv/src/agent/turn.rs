@@ -165,7 +165,9 @@ impl<'a> Turn<'a> {
         }
         if let Some(text) = self.agent.inner.with(|inner| inner.state.injected.take()) {
             self.agent.chat.say("user", &text);
-            self.remember(Message::User(text), false)?;
+            self.remember(Message::User(text.clone()), false).inspect_err(|_| {
+                self.agent.inner.with(|inner| _ = inner.state.injected.get_or_insert(text));
+            })?;
         }
         Ok(())
     }

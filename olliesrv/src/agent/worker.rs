@@ -193,3 +193,66 @@ impl Display for Ending {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fmt::Arguments;
+    use std::sync::Weak;
+
+    use toolsrv::{Folder, Host, Rights};
+
+    use super::super::{Origin, Sender, Site, State, Surroundings};
+    use super::*;
+    use crate::backend::Backends;
+    use crate::bypass::{Call, Verdict};
+
+    /// A session with a fault that every turn runs into.
+    struct Faulty(Host);
+
+    impl Surroundings for Faulty {
+        fn backends(&self) -> &Backends {
+            panic!("on purpose")
+        }
+        fn host(&self) -> &Host {
+            &self.0
+        }
+        fn rights(&self, folder: Folder, read_only: bool) -> Rights {
+            Rights { folder, read_only, trusted: Vec::new() }
+        }
+        fn environment(&self) -> Vec<(String, String)> {
+            Vec::new()
+        }
+        fn plan(&self) -> Result<String> {
+            Ok(String::new())
+        }
+        fn approve(&self, _: &Agent, _: &Call<'_>, _: &dyn Fn(), _: &Cancel) -> Result<Verdict> {
+            Err(Error::Denied)
+        }
+        fn announce(&self, _: Arguments<'_>) {}
+        fn is_closing(&self) -> bool {
+            false
+        }
+    }
+
+    #[test]
+    fn a_panic_fails_its_turn_and_the_queue_goes_on() {
+        struct Nobody;
+        impl toolsrv::Listener for Nobody {
+            fn connection(&self, _: std::os::unix::net::UnixStream) {}
+            fn process_ended(&self, _: toolsrv::Ended) {}
+        }
+        let (scratch, life) = (tempfile::tempdir().unwrap(), Cancel::new());
+        let home = Arc::new(Faulty(Host::new("test", None, Weak::<Nobody>::new()).unwrap()));
+        let site = Site { home, life: &life, folder: scratch.path(), is_durable: false };
+        let folder = Folder::open("/usr").unwrap();
+        let state = State::new("a".into(), folder, Default::default(), Origin::default());
+        let agent = Agent::create(site, uuid::Uuid::nil(), state, None).unwrap();
+
+        for ticket in ["one", "two"].map(|text| agent.submit(text, Sender::default()).unwrap()) {
+            assert!(
+                ticket.wait(&life).unwrap_err().to_string().starts_with("failed: internal error")
+            );
+        }
+        assert_eq!(agent.await_idle(&life).unwrap(), Outcome::Failed);
+    }
+}

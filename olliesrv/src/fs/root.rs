@@ -11,7 +11,8 @@ use toolsrv::{Skill, Tool};
 use super::caller::Who;
 use super::row;
 use super::view::RootView;
-use crate::backend::{self, Backends, ModelListing};
+use crate::agent::Outcome;
+use crate::backend::{self, Backends, ErrorKind, ModelListing};
 use crate::error::Error;
 use crate::events::Event;
 use crate::oneshot;
@@ -97,7 +98,7 @@ pub fn generate(view: &RootView, text: &str, _: &Request<'_>) -> Result<Reply> {
     base::spawn("generate", move || {
         let mut pass_on = |piece: &str| shared.update(|answer| answer.unread.push_str(piece));
         let end = Error::catching(|| {
-            Ok(oneshot::generate(&runtime.backends, &text, &cancel, &mut pass_on)?)
+            oneshot::generate(&runtime.backends, &text, &cancel, &mut pass_on).map_err(failure)
         });
         shared.update(|answer| answer.end = Some(end));
     })?;
@@ -123,8 +124,16 @@ fn on_first_read(
 ) -> Reply {
     let (runtime, text) = (view.runtime, text.to_owned());
     Reply::later(move |request| {
-        Ok(answer(&runtime.backends, &text, &request.waiting()?).map_err(Error::from)?)
+        Ok(answer(&runtime.backends, &text, &request.waiting()?).map_err(failure)?)
     })
+}
+
+/// What is the provider's fault reads as a failed turn does, so that a script can tell it from its own.
+fn failure(error: backend::Error) -> Error {
+    match error.kind {
+        ErrorKind::Config | ErrorKind::Invalid | ErrorKind::Cancelled => error.into(),
+        _ => Error::Turn(format!("{}: {error}", Outcome::Failed)),
+    }
 }
 
 pub fn new_session(view: &RootView, text: &str, request: &Request<'_>) -> Result<Reply> {
