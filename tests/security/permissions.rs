@@ -10,7 +10,7 @@ use p9::{Access, Client, Error};
 use serde_json::json;
 use support::Follower;
 
-use crate::rig::{Setting, Shell, in_every_setting, prompt_for};
+use crate::rig::{Rig, Setting, Shell, in_every_setting, prompt_for};
 
 const ANYONE: &str = "oimpnvs";
 const VISITORS: &str = "oimpnv";
@@ -109,12 +109,15 @@ fn every_file_and_verb_admits_exactly_its_callers() {
         let with_verbs = help.lines().filter(|line| line.contains("`help` lists"));
         assert!(with_verbs.map(|line| first(line, '\t')).eq(VERBS.iter().map(|row| row.0)));
         VERBS.iter().for_each(|(file, rows)| scene.try_verbs(file, rows));
-        scene.try_renaming_and_removing();
+        // Thousands of requests that never come near Landlock need no run at each cap.
+        if setting.abi.is_none() {
+            scene.try_renaming_and_removing();
+        }
     });
 }
 
 impl Scene {
-    fn new(rig: &crate::rig::Rig) -> Self {
+    fn new(rig: &Rig) -> Self {
         let maker = rig.shell("");
         let [peer, narrower, asker] =
             ["", "readOnly=true", ""].map(|settings| Shell(rig.agent_in(&maker.session, settings)));

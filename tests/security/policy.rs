@@ -1,6 +1,6 @@
 //! sandbox.yaml, a project's own policy, and `trust`.
 
-use crate::rig::{SECRET, Setting, in_every_setting, word};
+use crate::rig::{SECRET, Setting, Shell, in_every_setting, word};
 
 const PROJECT: &str = ".ollie-sandbox.yaml";
 
@@ -129,7 +129,7 @@ fn an_agent_cannot_shed_its_projects_policy() {
         rig.write("inner/file", "");
         rig.shell("").can("cat ~/.gitconfig");
         rig.write(PROJECT, "filesystem: {deny: [~/.gitconfig]}");
-        let shell = rig.shell("");
+        let shell = Shell(rig.agent(""));
         for change in [format!("echo 'env: []' >{PROJECT}"), format!("rm {PROJECT}")] {
             shell.can(&change);
             shell.cannot("cat ~/.gitconfig");
@@ -144,7 +144,7 @@ fn an_agent_cannot_shed_its_projects_policy() {
         }
         rig.stop();
         rig.start();
-        crate::rig::Shell(shell.through(rig.client())).cannot("cat ~/.gitconfig");
+        Shell(shell.through(rig.client())).cannot("cat ~/.gitconfig");
     });
 }
 
@@ -156,7 +156,7 @@ fn a_subfolders_trust_does_not_reach_an_agent_that_another_made() {
     let inner = rig.shell_at("inner");
     inner.trust();
     inner.can("touch ../../near/new");
-    let outer = crate::rig::Shell(rig.agent_in(&inner.session, ""));
+    let outer = Shell(rig.agent_in(&inner.session, ""));
     outer.make("cwd=inner").cannot("touch ../../near/other");
     outer.cannot(&format!("echo hello | ollie-9p write {}", inner.path("prompt")));
 }

@@ -98,17 +98,14 @@ pub fn word(path: impl AsRef<Path>) -> String {
 }
 
 impl Rig {
+    /// An agent in a new session. That is transient, which spares the tests waiting for the disk.
     pub fn shell(&self, settings: &str) -> Shell {
-        Shell(self.world.agent(settings))
+        let id = self.client().rdwr("session/new", "transient=yes").unwrap();
+        Shell(self.agent_in(&format!("session/{}", id.trim()), settings))
     }
 
-    /// An agent in a new session that works in `folder`.
     pub fn shell_at(&self, folder: impl AsRef<Path>) -> Shell {
-        let client = self.client();
-        let session = format!("session/{}", client.rdwr("session/new", "").unwrap().trim());
-        let request = format!("cwd={}", word(self.work().join(folder)));
-        let id = client.rdwr(&format!("{session}/agent/new"), request).unwrap();
-        Shell(Agent::new(client, &session, id.trim()))
+        self.shell(&format!("cwd={}", word(self.work().join(folder))))
     }
 
     pub fn policy(&self, text: &str) {

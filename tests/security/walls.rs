@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use serde_json::json;
 use support::require;
 
-use crate::rig::{KEY, SECRET, Setting, in_every_setting, python, word};
+use crate::rig::{KEY, SECRET, Setting, Shell, in_every_setting, python, word};
 
 #[test]
 fn keys_cannot_be_read_from_files_the_environment_or_proc() {
@@ -14,7 +14,7 @@ fn keys_cannot_be_read_from_files_the_environment_or_proc() {
         let rig = setting.start_with(|world| {
             world.set("OPENAI_API_KEY", KEY).set("UNLISTED", SECRET).set("LC_TIME", "C");
         });
-        let shell = rig.shell("");
+        let shell = Shell(rig.agent(""));
         rig.write("plain", "readable");
         assert_eq!(
             shell.can("cat plain; ln -s plain near; cat near; ln plain twin"),
