@@ -86,7 +86,7 @@ impl Runtime {
                 let declared = json!([{"name": "shell", "description": "Runs a command", "parameters": parameters}]);
                 world.write(folder.join("functions/functions.json"), declared.to_string());
                 // The least that can pass for a shell tool: it does not even parse its JSON.
-                let tool = "#!/bin/sh\nbash -c true >\"$LLM_OUTPUT\" 2>&1\n";
+                let tool = "#!/bin/sh\n{ bash -c true; echo $?; } >\"$LLM_OUTPUT\"\n";
                 world.write_executable(folder.join("functions/bin/shell"), tool);
                 command.arg("hi");
             }
