@@ -99,7 +99,9 @@ fn a_call_written_as_text_brings_a_nudge_but_talk_of_one_does_not() {
         Reply::text("<tool_call>\n<function=shell>ls</function>\n</tool_call>"),
         Reply::text("```json\n{\"name\": \"shell\", \"arguments\": {\"command\": \"ls\"}}\n```"),
         Reply::text("done"),
-        Reply::text("You would send {\"name\": \"shell\", \"arguments\": {}} for that."),
+        Reply::text(
+            "You would send {\"name\": \"shell\", \"arguments\": {}} for that, or a <tool_call> tag.",
+        ),
     ]);
     let (_world, agent, reply) = run(&provider, "");
     assert_eq!(reply.unwrap(), "done");

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
-use support::provider::{Provider, Reply, Request};
+use support::provider::{Gate, Provider, Reply, Request};
 use support::{Agent, World};
 
 const OVERFLOW: &str = r#"{"error":{"code":"context_length_exceeded","message":"too long"}}"#;
@@ -177,17 +177,70 @@ fn a_failed_compaction_changes_nothing() {
 fn a_prompt_that_cannot_fit_is_refused_with_both_sizes() {
     let provider = Provider::start(|_| Reply::text("answer"));
     let (_world, agent) = serving(&provider, "context = 4096");
-    let refusal = agent.write("prompt", &"word".repeat(5000)).unwrap_err().to_string();
-    assert_eq!(refusal, "prompt too long: about 5000 tokens for a context of 4096");
-    let refusal = agent.ask(&"word".repeat(3900)).unwrap_err().to_string();
+    let refusal = agent.write("prompt", &"word".repeat(3900)).unwrap_err().to_string();
     assert!(
-        refusal.contains("about 3920 tokens for a context of 4096, of which the system prompt"),
+        refusal.starts_with("prompt too long: about 3920 tokens for a context of 4096, of which"),
         "{refusal}"
     );
-
     assert_eq!(agent.ask("short").unwrap(), "answer");
     assert_eq!(
         provider.requests().iter().map(|request| messages(request).len()).collect::<Vec<_>>(),
         [2]
     );
+}
+
+#[test]
+fn a_queued_prompt_that_no_longer_fits_blocks_nothing_and_spares_the_turn_before() {
+    let gate = Gate::new();
+    let provider =
+        Provider::script([Reply::text("first answer").after(&gate), Reply::text("fine")]);
+    let (world, agent) = serving(&provider, "context = 100000");
+    agent.submit("first");
+    agent.submit(&"word".repeat(5000));
+    provider.wait_for_requests(1);
+    world.use_provider(&provider, "context = 4096");
+    gate.open();
+    assert_eq!(agent.ctl("wait\nreply\nundo\nreply").unwrap(), "failed\nfirst answer");
+    assert_eq!(agent.ask("short").unwrap(), "fine");
+}
+
+#[test]
+fn a_long_task_stays_whole_through_compactions_and_injections() {
+    let provider = reader(12, 8192 * 4 / 3);
+    let (world, agent) = serving(&provider, "context = 8192");
+    world.write("big", "a line of some length to be read\n".repeat(600));
+    agent.client.write(&format!("{}/plan", agent.session), "- [ ] a step\n".repeat(260)).unwrap();
+    let task = "word ".repeat(3000) + "end";
+    agent.ctl("inject also use tabs").unwrap();
+    assert_eq!(agent.ask(&task).unwrap(), "finished");
+    let (summaries, steps): (Vec<Request>, Vec<Request>) =
+        provider.requests().into_iter().partition(is_summary);
+    assert!(!summaries.is_empty() && steps.len() == 13);
+    for step in steps {
+        let has = |text: &str| {
+            messages(&step).iter().any(|message| {
+                message["content"].as_str().is_some_and(|content| content.contains(text))
+            })
+        };
+        assert!(has(&task) && has("also use tabs") && step.size / 4 < 8192);
+    }
+}
+
+#[test]
+fn a_new_prompt_that_fills_the_context_is_sent_whole_and_last() {
+    let provider = Provider::start(|_| Reply::text("answer"));
+    let (_world, agent) = serving(&provider, "");
+    agent.ask("hi").unwrap();
+    let prompt = "word ".repeat(80_000) + "end";
+    agent.ask(&prompt).unwrap();
+    let requests = provider.requests();
+    assert!(is_summary(&requests[1]) && requests[2].last_user().ends_with(&prompt));
+}
+
+#[test]
+fn a_calls_arguments_are_counted_once() {
+    let write = Reply::call("file_write", json!({"path": "file", "content": "word ".repeat(2000)}));
+    let provider = Provider::script([write.usage(1200, 2500), Reply::text("done")]);
+    let (_world, agent) = serving(&provider, "context = 8192");
+    assert_eq!((agent.ask("go").unwrap(), provider.requests().len()), ("done".into(), 2));
 }

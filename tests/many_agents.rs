@@ -230,3 +230,49 @@ fn an_observer_is_fed_by_a_peer_and_cannot_write() {
             && !world.work().join("meddled").exists()
     );
 }
+
+#[test]
+fn a_sub_agent_at_its_limit_still_gives_its_summing_up() {
+    let provider = Provider::script([shell("true"), Reply::text("half is done")]);
+    let world = World::serving(&provider);
+    let agent = world.agent("");
+    let answer =
+        agent.client.rdwr(&format!("{}/agent/new", agent.session), "cwd=/usr maxSteps=1 prompt=go");
+    assert_eq!(answer.unwrap_err().to_string(), "limit: maxSteps of 1 reached\nhalf is done");
+}
+
+#[test]
+fn turns_that_background_calls_start_stay_within_the_first_turns_limits() {
+    for (limit, requests) in [("maxTotalTokens=500", 5), ("maxSteps=3", 9)] {
+        let provider = Provider::start(|request| match request.results().is_empty() {
+            true => {
+                Reply::call("shell", json!({"command": "true", "background": true})).usage(90, 10)
+            }
+            false => Reply::text("started").usage(90, 10),
+        });
+        let world = World::serving(&provider);
+        let agent = world.agent(limit);
+        agent.submit("go");
+        agent.follow("chat").until(&format!("limit: {}", limit.replace('=', " of ")));
+        assert_eq!((agent.wait(), provider.requests().len()), ("limit".into(), requests));
+    }
+}
+
+#[test]
+fn stopping_a_background_sub_agent_does_not_wake_its_maker() {
+    let provider = obedient(|request| match request.last_user().as_str() {
+        "go" => Reply::call("subagent_spawn", json!({"prompt": "hang", "background": true})),
+        "hang" => Reply::silence(),
+        news => Reply::text(news),
+    });
+    let world = World::serving(&provider);
+    let agent = world.agent("agent=orchestrator");
+    agent.ask("go").unwrap();
+    provider.wait_for_requests(3);
+    agent.ctl("stop").unwrap();
+    let session = agent.session.strip_prefix("session/").unwrap();
+    let journal = world.data().join(format!("sessions/{session}/{}.jsonl", agent.id));
+    eventually("the news has come", || world.read(&journal).contains("system-proc-interrupt"));
+    assert_eq!((agents(&agent), agent.value("stats", "turns")), (1, "1".into()));
+    assert!(agent.ask("next").unwrap().contains("<system-proc-interrupt id=\"1\""));
+}

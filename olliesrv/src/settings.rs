@@ -157,15 +157,16 @@ impl Overrides {
         };
     }
 
-    /// Sets several at once.
-    pub fn apply(&mut self, pairs: &[(&'static str, String)]) {
-        // A model's name means nothing to another backend.
-        let is_other_backend =
-            |(key, value): &(&str, String)| *key == "backend" && self.0.get(*key) != Some(value);
-        if pairs.iter().any(is_other_backend) {
+    /// Sets several at once. A model's name means nothing to another backend, so it goes with it.
+    pub fn apply(&mut self, pairs: &[(&'static str, String)], backends: &Backends) {
+        let sets = |wanted: &str| pairs.iter().any(|(key, _)| *key == wanted);
+        let backend =
+            |overrides: &Self| overrides.resolve().ok().map(|settings| settings.choice(backends).0);
+        let before = (sets("backend") && !sets("model")).then(|| backend(self));
+        pairs.iter().for_each(|(key, value)| self.set(key, value));
+        if before.is_some_and(|before| before != backend(self)) {
             self.0.remove("model");
         }
-        pairs.iter().for_each(|(key, value)| self.set(key, value));
     }
 
     pub fn resolve(&self) -> Result<Settings> {

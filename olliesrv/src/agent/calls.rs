@@ -175,6 +175,7 @@ impl Plan {
         if !self.in_background {
             return Ok(agent.home.host().call(&call, cancel)?);
         }
+        turn.meter.allow_background_call(turn.settings.max_steps)?;
         let number = agent.home.host().start(&call, cancel)?;
         let text = format!(
             "Started background process {number}. You will be told when it ends. `ollie-9p` shows it at \
@@ -220,7 +221,7 @@ fn settle(call: &Call, output: Result<Output>) -> (ToolResult, Result<()>) {
         Err(Error::Cancelled) => {
             (failure("stopped before it finished".into()), Err(Error::Cancelled))
         }
-        Err(error @ Error::Tools(toolsrv::Error::NoLandlock(..))) => {
+        Err(error @ (Error::Limit(_) | Error::Tools(toolsrv::Error::NoLandlock(..)))) => {
             (failure(error.to_string()), Err(error))
         }
         Err(error) => (failure(error.to_string()), Ok(())),

@@ -9,7 +9,7 @@ use toolsrv::{Rights, Survey};
 use super::record::Record;
 use super::toolbox::Toolbox;
 use super::worker::{Ending, Task};
-use super::{Agent, Inner, Outcome, State, Ticket, history, size};
+use super::{Agent, Inner, Outcome, Sender, State, Ticket, history, size};
 use crate::error::{Error, Result};
 use crate::message::Message;
 use crate::settings::Settings;
@@ -33,7 +33,7 @@ impl Agent {
     }
 
     pub fn last_reply(&self) -> Result<String> {
-        Ok(history::last_reply(self.reader()?)?.unwrap_or_default())
+        Ok(history::last_turn(self.reader()?)?.unwrap_or_default().reply)
     }
 
     /// What its host offers it.
@@ -97,6 +97,23 @@ impl Agent {
         self.sync()
     }
 
+    /// Until its next turn, news of its processes waits for that turn and starts none.
+    pub fn hush(&self) {
+        self.inner.with(|inner| inner.is_hushed = true);
+    }
+
+    /// Tells it that one of its processes has ended. The turn that this starts carries on the work
+    /// of the last, and so counts against the same budgets.
+    pub fn notify(self: &Arc<Self>, news: &str) -> Result<()> {
+        if self.inner.with(|inner| inner.is_hushed) {
+            let earlier = self.state(|state| state.injected.clone());
+            return self
+                .inject(&earlier.map_or(news.to_owned(), |earlier| format!("{earlier}\n{news}")));
+        }
+        let meter = self.meter().and_then(|meter| meter.payer_for(self.id, &[]));
+        self.submit(news, Sender { name: None, meter }).map(drop)
+    }
+
     /// Whether a prompt is long enough for [`Agent::check_fits`] to be worth its time.
     pub fn is_long(prompt: &str) -> bool {
         prompt.len() > SHORT_PROMPT
@@ -107,7 +124,10 @@ impl Agent {
     pub fn check_fits(&self, prompt: &str, cancel: &Cancel) -> Result<()> {
         let Ok(Settings { backend, model, .. }) = self.settings() else { return Ok(()) };
         match self.home.backends().choose(backend.as_deref(), model.as_deref(), cancel) {
-            Ok(model) => size::check_prompt(size::of_text(prompt), 0, model.context_limit()),
+            Ok(model) => {
+                let fixed = self.toolbox(cancel).map_or(0, |toolbox| toolbox.tokens);
+                size::check_prompt(size::of_prompt(prompt), fixed, model.context_limit())
+            }
             Err(_) => Ok(cancel.check()?),
         }
     }
@@ -118,7 +138,7 @@ impl Agent {
 
     pub fn retry(self: &Arc<Self>) -> Result<()> {
         self.when_idle(|inner| {
-            let has_turn = history::last_reply(inner.journal.reader()?)?.is_some();
+            let has_turn = history::last_turn(inner.journal.reader()?)?.is_some();
             if inner.state.outcome == Outcome::Ok || !has_turn {
                 return Err(Error::invalid("nothing to retry: no turn is unfinished"));
             }
@@ -131,14 +151,14 @@ impl Agent {
     }
 
     pub fn clear(&self) -> Result<()> {
-        self.when_idle(|inner| inner.forget(Record::Clear {}))?;
+        self.when_idle(|inner| inner.forget(vec![Record::Clear {}]))?;
         self.chat.say("info", "The conversation was cleared.");
         Ok(())
     }
 
     pub fn undo(&self) -> Result<()> {
-        self.when_idle(|inner| match history::last_reply(inner.journal.reader()?)? {
-            Some(_) => inner.forget(Record::Undo {}),
+        self.when_idle(|inner| match history::last_turn(inner.journal.reader()?)? {
+            Some(_) => inner.forget(vec![Record::Undo {}]),
             None => Err(Error::invalid("nothing to undo")),
         })?;
         self.chat.say("info", "The last turn was forgotten. Files are as it left them.");
@@ -188,6 +208,11 @@ impl Agent {
             false => Ending::new(Outcome::Stopped, "the agent was killed"),
         };
         let journal = self.inner.update(|inner| {
+            if !inner.queue.is_empty() && !self.home.is_closing() {
+                // Or they would run if it were ever brought back from the archive.
+                inner.state.last_taken = inner.state.last_queued;
+                let _ = inner.journal.append(&[inner.state.record()]);
+            }
             inner.queue.drain(..).for_each(|queued| queued.ticket.settle(Err(ending.error())));
             inner.journal.path().to_owned()
         });
@@ -200,14 +225,15 @@ impl Agent {
 }
 
 impl Inner {
-    /// Appends a `clear` or an `undo`.
-    pub(super) fn forget(&mut self, record: Record<'_>) -> Result<()> {
+    /// Appends records that start with a `clear` or an `undo`.
+    pub(super) fn forget(&mut self, mut records: Vec<Record<'_>>) -> Result<()> {
         let mut state = State { outcome: Outcome::Ok, ..self.state.clone() };
         state.stats.context_tokens = 0;
-        if matches!(record, Record::Clear {}) {
+        if matches!(records[..], [Record::Clear {}]) {
             state.skills.clear();
         }
-        self.journal.commit(&[record, state.record()])?;
+        records.push(state.record());
+        self.journal.commit(&records)?;
         self.state = state;
         Ok(())
     }

@@ -25,12 +25,23 @@ pub fn load(reader: Reader) -> Result<Vec<Message>> {
     Ok(pair_results(newest_first.into_iter().rev()))
 }
 
-/// What the model said last in the last turn. Nothing if there is no turn.
-pub fn last_reply(reader: Reader) -> Result<Option<String>> {
+#[derive(Default)]
+pub struct LastTurn {
+    pub prompt: String,
+    /// What the model said last in it.
+    pub reply: String,
+}
+
+pub fn last_turn(reader: Reader) -> Result<Option<LastTurn>> {
     let (mut records, mut reply) = (Counting::new(reader), None);
     while let Some(record) = records.previous()? {
         match record {
-            Record::Turn { .. } => return Ok(Some(reply.unwrap_or_default())),
+            Record::Turn { text, .. } => {
+                return Ok(Some(LastTurn {
+                    prompt: text.into_owned(),
+                    reply: reply.unwrap_or_default(),
+                }));
+            }
             Record::Message(message) => {
                 if let Message::Assistant(answer) = message.into_owned() {
                     reply.get_or_insert(answer.text);

@@ -1,6 +1,7 @@
 //! Counting tokens and cost, and the budgets that they count against.
 
 use std::ops::AddAssign;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use base::lock;
@@ -34,6 +35,7 @@ pub struct Meter {
     max_cost: Option<f64>,
     max_total_tokens: Option<u64>,
     spent: Mutex<Totals>,
+    later_background_calls: AtomicU64,
     parent: Option<Arc<Meter>>,
 }
 
@@ -44,6 +46,7 @@ impl Meter {
             max_cost: settings.max_cost,
             max_total_tokens: settings.max_total_tokens,
             spent: Mutex::default(),
+            later_background_calls: AtomicU64::new(0),
             parent,
         })
     }
@@ -52,15 +55,26 @@ impl Meter {
         *lock(&self.spent)
     }
 
-    pub fn parent(&self) -> Option<Arc<Self>> {
-        self.parent.clone()
+    /// Counts a background call. The end of each starts a turn, which may start another, so those
+    /// made by such turns are limited as steps are.
+    pub fn allow_background_call(&self, max_steps: u64) -> Result<()> {
+        let Some(first) = self.parent.as_ref().filter(|parent| parent.agent.ptr_eq(&self.agent))
+        else {
+            return Ok(());
+        };
+        if first.later_background_calls.fetch_add(1, Ordering::Relaxed) >= max_steps {
+            return Err(Error::Limit(format!(
+                "maxSteps of {max_steps} reached by background calls since the last prompt"
+            )));
+        }
+        Ok(())
     }
 
     pub fn charge(self: &Arc<Self>, used: Totals) {
         let mut counted: Option<&Weak<Agent>> = None;
         for meter in self.chain() {
             *lock(&meter.spent) += used;
-            // An agent has two meters in a row when one that it made has prompted it.
+            // An agent has two meters in a row when one of its turns has led to another.
             if let Some(agent) = meter.agent.upgrade()
                 && !counted.is_some_and(|counted| counted.ptr_eq(&meter.agent))
             {

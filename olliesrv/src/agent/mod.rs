@@ -80,6 +80,8 @@ struct Inner {
     activity_changes: u64,
     /// Where the journal has the last value that was fed since start-up.
     fed_at: Option<u64>,
+    /// See [`Agent::hush`].
+    is_hushed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -144,6 +146,7 @@ impl Agent {
                 approvals: 0,
                 activity_changes: 0,
                 fed_at: None,
+                is_hushed: false,
             }),
         })
     }

@@ -60,17 +60,19 @@ impl Nudges {
 }
 
 /// Knows the tags of the common chat templates, and a reply that ends in a call's JSON. Prose
-/// that only quotes such JSON on its way to something else is left alone.
+/// that only mentions either is left alone.
 fn is_call_of(tool: &str, text: &str) -> bool {
-    let has_tag = ["<tool_call>", "<function=", "<invoke ", "[TOOL_CALLS]"]
-        .iter()
-        .any(|tag| text.contains(tag));
     let packed: String = text.split_whitespace().collect();
-    let names_it =
-        ["name", "tool"].iter().any(|key| packed.contains(&format!("\"{key}\":\"{tool}\"")));
-    let has_arguments = ["arguments", "parameters", "args", "input"]
-        .iter()
-        .any(|key| packed.contains(&format!("\"{key}\":")));
-    let ends_in_json = packed.trim_end_matches(['`', ']']).ends_with('}');
-    has_tag && text.contains(tool) || names_it && has_arguments && ends_in_json
+    let has = |before: &[&str], after: &str| {
+        before.iter().any(|before| packed.contains(&format!("{before}{after}")))
+    };
+    let is_tagged = has(
+        &["<tool_call>", "<tool_call>{\"name\":\"", "<function=", "<invokename=\"", "[TOOL_CALLS]"],
+        tool,
+    );
+    let names_it = has(&["\"name\":\"", "\"tool\":\""], &format!("{tool}\""));
+    let has_arguments = has(&["\"arguments", "\"parameters", "\"args", "\"input"], "\":");
+    let ends_in_json =
+        packed.trim_end_matches("</tool_call>").trim_end_matches(['`', ']']).ends_with('}');
+    is_tagged || names_it && has_arguments && ends_in_json
 }

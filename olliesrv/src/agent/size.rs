@@ -4,7 +4,7 @@
 
 use crate::backend::ToolSchema;
 use crate::error::{Error, Result};
-use crate::message::Message;
+use crate::message::{Answer, Message};
 
 /// The context of a model whose own is not known.
 pub const ASSUMED_CONTEXT: u64 = 128_000;
@@ -20,21 +20,23 @@ pub fn of_text(text: &str) -> u64 {
     text.bytes().map(weight).sum::<u64>().div_ceil(BYTES_PER_TOKEN)
 }
 
+pub fn of_prompt(text: &str) -> u64 {
+    FRAME + of_text(text)
+}
+
+pub fn of_answer(answer: &Answer) -> u64 {
+    let calls =
+        answer.calls.iter().map(|call| FRAME + of_text(&call.name) + of_text(&call.arguments));
+    let reasoning = answer.reasoning.as_ref().map_or(0, |reasoning| of_text(&reasoning.text));
+    FRAME + of_text(&answer.text) + calls.sum::<u64>() + reasoning
+}
+
 pub fn of_message(message: &Message) -> u64 {
-    FRAME
-        + match message {
-            Message::User(text) => of_text(text),
-            Message::Tool(result) => of_text(&result.text) + IMAGE * result.images.len() as u64,
-            Message::Assistant(answer) => {
-                let calls = answer
-                    .calls
-                    .iter()
-                    .map(|call| FRAME + of_text(&call.name) + of_text(&call.arguments));
-                let reasoning =
-                    answer.reasoning.as_ref().map_or(0, |reasoning| of_text(&reasoning.text));
-                of_text(&answer.text) + calls.sum::<u64>() + reasoning
-            }
-        }
+    match message {
+        Message::User(text) => of_prompt(text),
+        Message::Assistant(answer) => of_answer(answer),
+        Message::Tool(result) => FRAME + of_text(&result.text) + IMAGE * result.images.len() as u64,
+    }
 }
 
 pub fn of_messages(messages: &[Message]) -> u64 {

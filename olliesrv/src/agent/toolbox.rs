@@ -4,7 +4,7 @@
 
 use base::{Cancel, time};
 use serde_json::{Value, json};
-use toolsrv::{Rights, Survey, Tool};
+use toolsrv::{Rights, Survey, Tier, Tool};
 
 use super::record::ToolChanges;
 use super::{Agent, size};
@@ -48,6 +48,10 @@ impl Toolbox {
         let tokens = size::of_text(&system) + schemas.iter().map(size::of_tool).sum::<u64>();
         let spare = survey.tools.into_iter().map(|tool| tool.name).collect();
         Ok(Self { system, tools, schemas, spare, tokens, changes })
+    }
+
+    pub(super) fn tier(&self, name: &str) -> Tier {
+        self.find(name).map_or(Tier::Hot, |tool| tool.tier)
     }
 
     pub(super) fn find(&self, name: &str) -> Option<&Tool> {

@@ -86,14 +86,15 @@ impl<'a> Turn<'a> {
             (Task::CarryOn, Some(Message::Assistant(_))) => self.note(nudges::CARRY_ON)?,
             _ => {}
         }
-        let mut nudges = Nudges::default();
-        for step in 0..self.settings.max_steps {
+        let (mut nudges, mut rounds) = (Nudges::default(), 0);
+        while rounds < self.settings.max_steps {
             let Reply { answer, stop } = self.ask(false)?;
             if !answer.calls.is_empty() {
                 let round = Round::plan(answer, &stop, &self.toolbox);
                 // The turn's start is synced before its first call, so that not even a power cut
                 // can make it run twice.
-                self.remember(Message::Assistant(round.answer.clone()), step == 0)?;
+                self.remember(Message::Assistant(round.answer.clone()), rounds == 0)?;
+                rounds += 1;
                 let (results, ending) = round.run(&self);
                 let nudge = nudges.after_round(&round.answer.calls, &results);
                 results.into_iter().for_each(|result| self.push(Message::Tool(result)));
@@ -114,11 +115,21 @@ impl<'a> Turn<'a> {
     }
 
     /// A prompt that cannot fit is taken out of the history again, or it would block every turn.
+    /// Its turn stays, so that `reply` and `undo` do not reach the one before.
     fn admit(&mut self, prompt_tokens: u64) -> Result<()> {
-        self.counted_tokens += prompt_tokens;
-        size::check_prompt(prompt_tokens, self.toolbox.tokens, self.model.context_limit()).or_else(
-            |error| self.agent.inner.with(|inner| inner.forget(Record::Undo {})).and(Err(error)),
-        )
+        self.counted_tokens = self.counted_tokens.saturating_add(prompt_tokens);
+        let checked =
+            size::check_prompt(prompt_tokens, self.toolbox.tokens, self.model.context_limit());
+        if checked.is_err() {
+            let text = "<system-note>A prompt was refused as too long.</system-note>".into();
+            self.agent.inner.with(|inner| {
+                inner.forget(vec![
+                    Record::Undo {},
+                    Record::Turn { prompt: inner.state.last_taken, text },
+                ])
+            })?;
+        }
+        checked
     }
 
     /// Keeps a reply that has no calls, and gives its text if it is a proper end.
@@ -188,11 +199,10 @@ impl<'a> Turn<'a> {
         match &reply {
             Ok(reply) => {
                 self.agent.count(Totals { steps: 1, ..Totals::default() }, true);
-                // The answer is added when it is remembered.
-                let answer = size::of_text(&reply.answer.text);
-                self.counted_tokens =
-                    usage.input.saturating_add(usage.output.saturating_sub(answer));
-                self.set_context_tokens(usage.input.saturating_add(usage.output));
+                let counted = usage.input.saturating_add(usage.output);
+                self.set_context_tokens(counted);
+                // The answer is added again when it is remembered.
+                self.counted_tokens = counted.saturating_sub(size::of_answer(&reply.answer));
             }
             // The user has seen this much, and will speak as if the model knew that it said it.
             Err(Error::Cancelled) if !text.trim().is_empty() && !self.agent.home.is_closing() => {
@@ -266,7 +276,7 @@ impl<'a> Exchange<'a> {
             reply => reply?,
         };
         if !self.has_usage {
-            let output = size::of_message(&Message::Assistant(reply.answer.clone()));
+            let output = size::of_answer(&reply.answer);
             self.usage = Usage { input: guess, output, ..Usage::default() };
             self.usage.cost = model.cost(&self.usage);
             meter.charge(Totals { is_estimated: true, ..Totals::from(&self.usage) });

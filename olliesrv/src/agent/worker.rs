@@ -67,8 +67,15 @@ impl Agent {
             // One step under the lock: whoever gets the reply finds the agent idle or on its next
             // turn, and no prompt can slip in unseen.
             next = self.inner.update(|inner| {
+                let disk_failure = result
+                    .as_ref()
+                    .err()
+                    .filter(|error| matches!(error, Error::Storage { .. }))
+                    .map(Error::to_string);
                 self.finish(inner, &job, result);
-                let next = self.begin_next(inner);
+                // The turns that follow would only fail the same way, at a request's cost each.
+                disk_failure.iter().for_each(|cause| self.hold_queue(inner, cause));
+                let next = if disk_failure.is_none() { self.begin_next(inner) } else { None };
                 if next.is_none() {
                     self.rest(inner);
                 }
@@ -87,19 +94,24 @@ impl Agent {
             inner.journal.append(&[Record::Turn { prompt, text: text.as_str().into() }])?;
             Ok(Some((prompt, text)))
         };
-        let (prompt, text) = record_turn().unwrap_or_else(|error| {
-            let ending =
-                Ending::new(Outcome::Failed, format_args!("{error}; the prompt stays queued"));
-            log::warn!("{ending}");
-            self.chat.say("error", &ending);
-            inner.state.outcome = Outcome::Failed;
-            inner.queue.iter().for_each(|queued| queued.ticket.settle(Err(ending.error())));
-            None
-        })?;
+        let (prompt, text) =
+            record_turn().inspect_err(|error| self.hold_queue(inner, error)).ok()??;
         let queued = inner.queue.pop_front()?;
         inner.state.begin_turn(prompt);
         self.chat.say("user", text);
         Some(self.begin(inner, Task::Answer, queued.ticket, queued.meter))
+    }
+
+    /// Tells whoever waits for a queued prompt that it will not run for now.
+    fn hold_queue(&self, inner: &mut Inner, cause: impl Display) {
+        if !inner.queue.is_empty() {
+            let ending =
+                Ending::new(Outcome::Failed, format_args!("{cause}; the prompt stays queued"));
+            log::warn!("{ending}");
+            self.chat.say("error", &ending);
+            inner.state.outcome = Outcome::Failed;
+            inner.queue.iter().for_each(|queued| queued.ticket.settle(Err(ending.error())));
+        }
     }
 
     fn begin(
@@ -110,7 +122,7 @@ impl Agent {
         parent_meter: Option<Arc<Meter>>,
     ) -> Job {
         let cancel = self.life.child();
-        (inner.job, inner.meter) = (Some(cancel.clone()), None);
+        (inner.job, inner.meter, inner.is_hushed) = (Some(cancel.clone()), None, false);
         let activity =
             if task == Task::Compact { Activity::Compacting } else { Activity::Thinking };
         self.show(inner, |inner| inner.activity = activity);

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use p9::Result;
 use p9::tree::{Reply, Request};
 
-use super::agent::awaiting;
 use super::view::SessionView;
-use crate::agent::{Agent, Sender};
+use crate::agent::{Agent, Outcome, Sender};
+use crate::error::Error;
 use crate::session::{Birth, Session};
 
 pub fn variables(view: &SessionView, _: &Request<'_>) -> Result<String> {
@@ -31,7 +31,15 @@ pub fn new_agent(view: &SessionView, text: &str, request: &Request<'_>) -> Resul
     let wait = caller.wait_for(&sub_agent.agent)?;
     // Its task is what it was made for, and needs no mark of who sent it.
     let sender = Sender { name: None, ..caller.as_sender(&view.session, &sub_agent.agent) };
-    Ok(awaiting(sub_agent.agent.submit(prompt, sender)?).holding((sub_agent, wait)))
+    let (ticket, agent) = (sub_agent.agent.submit(prompt, sender)?, Arc::clone(&sub_agent.agent));
+    let reply = Reply::later(move |request| match ticket.wait(&request.waiting()?) {
+        // There will be no agent left to ask for its summing-up.
+        Err(Error::Turn(reason)) if agent.state(|state| state.outcome == Outcome::Limit) => {
+            Err(p9::Error::refused(format!("{reason}\n{}", agent.last_reply()?).trim_end()))
+        }
+        reply => Ok(reply?),
+    });
+    Ok(reply.holding((sub_agent, wait)))
 }
 
 /// Removes the agent when it has replied, or when its caller has gone.

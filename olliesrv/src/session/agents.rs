@@ -48,6 +48,13 @@ impl Session {
         let (transient, lasting): (Vec<_>, Vec<_>) =
             below.iter().partition(|agent| agent.origin.is_transient);
         let stopping: Vec<_> = lasting.into_iter().map(|agent| agent.stop()).collect();
+        // A background call that waits for one of these is about to end, which would start a turn.
+        for sub_agent in &transient {
+            let maker = sub_agent.origin.maker.and_then(|id| lock(&self.agents).get(id));
+            maker
+                .filter(|maker| !self.runtime.waits.has(maker.id, sub_agent.id))
+                .inspect(|maker| maker.hush());
+        }
         transient.into_iter().for_each(|agent| self.dismiss(agent));
         stopping.into_iter().try_for_each(|await_end| await_end(cancel))
     }
@@ -154,6 +161,6 @@ fn below(agents: &Roster<Agent>, top: Uuid) -> Vec<Arc<Agent>> {
     let depth = |agent: &Agent| makers(agents, agent).position(|maker| maker == top);
     let mut below: Vec<Arc<Agent>> =
         agents.iter().filter(|agent| depth(agent).is_some()).cloned().collect();
-    below.sort_by_key(|agent| std::cmp::Reverse(depth(agent)));
+    base::sort_by(&mut below, |left, right| depth(right).cmp(&depth(left)));
     below
 }

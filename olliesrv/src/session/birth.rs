@@ -64,7 +64,7 @@ impl Session {
         cancel: &Cancel,
     ) -> Result<Arc<Agent>> {
         let mut overrides = Overrides::default();
-        overrides.apply(&birth.changes.settings);
+        overrides.apply(&birth.changes.settings, &self.runtime.backends);
         let makers_folder: Option<Folder> =
             maker.map(|maker| maker.state(|state| state.folder.clone()));
         let folder = match (&birth.changes.cwd, makers_folder) {
@@ -97,7 +97,7 @@ impl Session {
         let folder =
             changes.cwd.map(|cwd| self.host.open_folder(&cwd, None, cancel)).transpose()?;
         agent.change(|state| {
-            state.settings.apply(&changes.settings);
+            state.settings.apply(&changes.settings, &self.runtime.backends);
             if let Some(folder) = folder {
                 state.folder = folder;
             }

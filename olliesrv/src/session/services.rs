@@ -8,7 +8,7 @@ use toolsrv::{Ended, Folder, Host, Listener, Rights};
 use uuid::Uuid;
 
 use super::{Runtime, Session};
-use crate::agent::{Agent, Sender, Surroundings};
+use crate::agent::{Agent, Surroundings};
 use crate::backend::Backends;
 use crate::bypass::{self, Asker, Verdict};
 use crate::error::Result;
@@ -93,9 +93,7 @@ impl Listener for ToolListener {
         else {
             return;
         };
-        // The turn that this starts is still on behalf of whoever the agent last worked for.
-        let sender = Sender { name: None, meter: agent.meter().and_then(|meter| meter.parent()) };
-        if let Err(error) = agent.submit(&completion_prompt(&ended), sender) {
+        if let Err(error) = agent.notify(&completion_prompt(&ended)) {
             agent.chat.say(
                 "error",
                 format_args!("the end of process {} was not passed on: {error}", ended.number),

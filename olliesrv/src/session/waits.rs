@@ -17,6 +17,10 @@ pub struct Wait {
 }
 
 impl Waits {
+    pub fn has(&self, waiter: Uuid, awaited: Uuid) -> bool {
+        lock(&self.0).contains(&(waiter, awaited))
+    }
+
     /// Refuses a wait that would close a cycle.
     pub fn begin(&'static self, waiter: Uuid, awaited: Uuid) -> Result<Wait> {
         let mut pairs = lock(&self.0);

@@ -125,6 +125,8 @@ impl Journal {
             let (lines, file) = (lines?, File::options().write(true).open(&self.path)?);
             if self.has_debris {
                 file.set_len(offset)?;
+            } else if file.metadata()?.len() != offset {
+                return Err(io::Error::other("changed by something else; restart the daemon"));
             }
             let written = file.write_all_at(&lines, offset);
             let written = written.and_then(|()| if must_sync { file.sync_data() } else { Ok(()) });

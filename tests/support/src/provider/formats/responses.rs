@@ -44,7 +44,9 @@ fn read(request: &mut Request) -> Result<(), String> {
             _ => {
                 for part in items(&item["content"]) {
                     request.turns.push(match (item["role"].as_str(), part["type"].as_str()) {
-                        (Some("user"), Some("input_text")) => Turn::User(string(&part["text"])),
+                        (Some("user" | "developer"), Some("input_text")) => {
+                            Turn::User(string(&part["text"]))
+                        }
                         (Some("user"), Some("input_image")) => {
                             Turn::Image(image_data(&part["image_url"]).ok_or("bad image_url")?)
                         }
