@@ -6,6 +6,7 @@ pub mod fields;
 pub mod files;
 mod monitor;
 pub mod places;
+mod queue;
 pub mod secret;
 mod sort;
 pub mod text;
@@ -13,6 +14,7 @@ pub mod time;
 
 pub use cancel::{Cancel, Cancelled, OnCancel};
 pub use monitor::{Monitor, lock};
+pub use queue::Queue;
 pub use sort::sort_by;
 
 /// The stack of a thread of which there may be thousands. The usual 2 MiB each would use up the
