@@ -1,5 +1,7 @@
 //! Reads the blocks of `chat.raw` as they arrive, however the bytes are cut.
 
+use crate::pieces;
+
 const MARK: &str = "[[[";
 
 /// Text is given out as soon as it cannot be the start of a marker, so tokens are not held up.
@@ -26,7 +28,7 @@ impl Reader {
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<Piece> {
         let mut input = std::mem::take(&mut self.held);
         input.extend_from_slice(bytes);
-        let (whole, split) = input.split_at(input.len() - split_character(&input));
+        let (whole, split) = input.split_at(pieces::whole_characters(&input));
         let mut pieces = Vec::new();
         for line in String::from_utf8_lossy(whole).split_inclusive('\n') {
             let is_ended = line.ends_with('\n');
@@ -73,15 +75,6 @@ fn read_marker(marker: &str) -> Piece {
         ("end", "") => Piece::End,
         (kind, detail) => Piece::Open { kind: kind.to_owned(), detail: detail.to_owned() },
     }
-}
-
-/// How many bytes at the end are the start of a character whose rest is still to come.
-pub(crate) fn split_character(bytes: &[u8]) -> usize {
-    let is_unfinished = |length: &usize| {
-        let error = std::str::from_utf8(&bytes[bytes.len() - length..]).err();
-        error.is_some_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
-    };
-    (1..=bytes.len().min(3)).find(is_unfinished).unwrap_or(0)
 }
 
 #[cfg(test)]

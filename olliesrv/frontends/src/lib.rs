@@ -1,6 +1,8 @@
 //! The front ends for people. Each is a plain 9P client of the daemon.
 
-pub mod blocks;
+mod blocks;
 pub mod gateway;
-pub mod index;
+mod index;
 pub mod o;
+mod pieces;
+mod stats;

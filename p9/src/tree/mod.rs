@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use base::Cancel;
 
+pub use self::budget::MAX_REQUEST;
 pub(crate) use self::budget::{Account, Charge};
 pub use self::node::Node;
 pub(crate) use self::node::{Handle, Metadata};

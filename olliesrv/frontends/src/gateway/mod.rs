@@ -16,7 +16,6 @@ use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use base::{Cancel, Monitor, secret, text};
@@ -89,7 +88,7 @@ fn run(Arguments { address, listen }: Arguments) -> Result<Infallible, Error> {
         let slot = Slot::take(&gateway);
         // A failure to accept or to start a thread costs that one connection. With every
         // descriptor in use it would recur at once, so the next try waits a little.
-        let serve = |(stream, _)| thread::Builder::new().spawn(move || slot.serve(&stream));
+        let serve = |(stream, _)| base::spawn("http", move || drop(slot.serve(&stream)));
         if let Err(error) = listener.accept().and_then(serve) {
             warn(&format!("cannot take a connection: {error}"));
             gateway.wait_for_relief();

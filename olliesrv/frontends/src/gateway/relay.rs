@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use p9::File;
 
 use super::response::{self, Refusal, Status, TEXT};
+use crate::pieces;
 
 /// From RFC 6455.
 const WEBSOCKET_GUID: &str = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
@@ -109,10 +110,8 @@ impl Output<'_> {
         }
         self.held.extend(piece);
         let ready = match self.framing {
-            Framing::EventPerLine => {
-                self.held.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1)
-            }
-            _ => whole_length(&self.held),
+            Framing::EventPerLine => pieces::whole_lines(&self.held),
+            _ => pieces::whole_characters(&self.held),
         };
         let text = String::from_utf8_lossy(&self.held[..ready]).into_owned();
         self.held.drain(..ready);
@@ -166,25 +165,9 @@ fn frame(text: &str) -> Vec<u8> {
     frame
 }
 
-/// The length of `bytes` without a last character that is not all there yet.
-fn whole_length(bytes: &[u8]) -> usize {
-    let last = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
-    let is_cut = str::from_utf8(last).is_err_and(|error| error.error_len().is_none());
-    bytes.len() - if is_cut { last.len() } else { 0 }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_a_cut_character_is_held_back() {
-        let cases: [(&[u8], usize); 5] =
-            [(b"", 0), (b"a\xc3\xa9", 3), (b"a\xc3", 1), (b"\xff\xf0\x9f\x98", 1), (b"a\xff", 2)];
-        for (bytes, length) in cases {
-            assert_eq!(whole_length(bytes), length, "{bytes:?}");
-        }
-    }
 
     #[test]
     fn text_cannot_forge_an_event() {

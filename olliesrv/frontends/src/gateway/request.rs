@@ -10,7 +10,6 @@ use super::response::{Refusal, Status};
 
 const MAX_HEAD: u64 = 32 * 1024;
 const MAX_HEADERS: usize = 100;
-const MAX_BODY: usize = 16 * 1024 * 1024;
 const MAX_CHUNK_LINE: u64 = 256;
 /// For the whole head, so that a stranger cannot keep a connection by trickling.
 const HEAD_TIME: Duration = Duration::from_secs(10);
@@ -214,7 +213,7 @@ fn decode_path(target: &str) -> Result<String, Refusal> {
 }
 
 fn check_size(size: u64) -> Result<(), Refusal> {
-    let limit = base::places::limit("OLLIE_MAX_REQUEST", MAX_BODY);
+    let limit = *p9::tree::MAX_REQUEST;
     if size > limit as u64 {
         let message = format!("body too large: the limit is {limit} bytes (OLLIE_MAX_REQUEST)");
         return Err(Refusal::new(Status::BodyTooLarge, message));

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::daemon::Daemon;
 use super::line::{Line, Style};
-use super::{Error, sessions};
+use super::{Error, labels};
 
 pub const CHOICES: &str = "y: once, a: always this exact call, n [reason]: no";
 
@@ -71,7 +71,7 @@ impl Question {
             Line::new(Style::Dim, &format!("  {key}: ")).and(style, value)
         };
         let folder =
-            if self.remote.is_empty() { sessions::folder(&self.cwd) } else { self.cwd.clone() };
+            if self.remote.is_empty() { labels::folder(&self.cwd) } else { self.cwd.clone() };
         let mut lines = vec![heading, detail("in", Style::Plain, &folder)];
         lines.extend((!self.remote.is_empty()).then(|| detail("on", Style::Plain, &self.remote)));
         match serde_json::from_str(&self.arguments) {

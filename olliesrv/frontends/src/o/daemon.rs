@@ -12,6 +12,7 @@ use p9::{Access, Client};
 use super::locks::{Lock, Subject};
 use super::{Error, spawn};
 use crate::index::{self, Row};
+use crate::pieces;
 
 const BRIEF: Duration = Duration::from_secs(3);
 
@@ -110,8 +111,7 @@ impl Events {
                 return Err(Error::Lost);
             }
             self.unfinished.extend(bytes);
-            let whole =
-                self.unfinished.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
+            let whole = pieces::whole_lines(&self.unfinished);
             let lines: Vec<u8> = self.unfinished.drain(..whole).collect();
             let lines = String::from_utf8_lossy(&lines);
             let mut topics = lines.lines().filter_map(|line| line.split(' ').next());

@@ -1,6 +1,6 @@
 //! `o read`, `write`, `rdwr`, `ls`, `ctl` and `gen`: the daemon's files by their short paths.
 
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::AsFd;
 
 use base::places;
@@ -92,12 +92,7 @@ fn send(
     access: Access,
 ) -> Result<p9::File, Error> {
     let mut file = daemon.open(&resolve(daemon, path)?, access).map_err(at(path))?;
-    let mut bytes = text.join(" ").into_bytes();
-    if text.is_empty() {
-        // One byte over the limit is enough to be told of it.
-        let mut input = io::stdin().take(*input::LIMIT as u64 + 1);
-        input.read_to_end(&mut bytes).map_err(Error::system("read standard input"))?;
-    }
+    let bytes = if text.is_empty() { input::read()? } else { text.join(" ").into_bytes() };
     file.write(&bytes).map_err(at(path))?;
     Ok(file)
 }

@@ -2,15 +2,12 @@
 
 use std::io::{self, IsTerminal, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::LazyLock;
 
-use base::{places, text};
+use base::text;
+use p9::tree::MAX_REQUEST;
 
 use super::Error;
 use super::arguments::Prompt;
-
-/// The daemon's limit on a request, which is far more than any model's context.
-pub static LIMIT: LazyLock<usize> = LazyLock::new(|| places::limit("OLLIE_MAX_REQUEST", 16 << 20));
 
 pub fn gather(prompt: &Prompt) -> Result<String, Error> {
     let words: Vec<_> = prompt.words.iter().map(|word| decode(word.as_bytes())).collect();
@@ -26,13 +23,18 @@ pub fn gather(prompt: &Prompt) -> Result<String, Error> {
     }
 }
 
-fn piped() -> Result<String, Error> {
+/// Standard input, up to one byte over the daemon's limit, which is enough to be told of that.
+pub fn read() -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
-    let read = io::stdin().take(*LIMIT as u64 + 1).read_to_end(&mut bytes);
-    read.map_err(Error::system("read standard input"))?;
-    if bytes.len() > *LIMIT {
+    let read = io::stdin().take((*MAX_REQUEST as u64).saturating_add(1)).read_to_end(&mut bytes);
+    read.map(|_| bytes).map_err(Error::system("read standard input"))
+}
+
+fn piped() -> Result<String, Error> {
+    let bytes = read()?;
+    if bytes.len() > *MAX_REQUEST {
         let advice = "name the file in the prompt, so that the agent reads what it needs";
-        return Err(Error::Usage(format!("piped input is over {} bytes: {advice}", *LIMIT)));
+        return Err(Error::Usage(format!("piped input is over {} bytes: {advice}", *MAX_REQUEST)));
     }
     Ok(decode(&bytes))
 }

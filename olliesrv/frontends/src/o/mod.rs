@@ -12,13 +12,15 @@ mod doctor;
 mod error;
 mod files;
 mod input;
+mod labels;
 mod line;
 mod locks;
+mod page;
+mod panel;
 mod plain;
 mod printer;
 mod sessions;
 mod signals;
-mod stats;
 mod story;
 mod target;
 mod terminal;
@@ -57,7 +59,7 @@ fn run(command: Command) -> Result<u8, Error> {
         Command::Gen(arguments) => files::generate(&arguments),
         Command::Chat(target) => chat::run(&target),
         Command::Tui(target) => tui::run(&target),
-        Command::Panel(target) => tui::panel(&target),
+        Command::Panel(target) => panel::run(&target),
         Command::Acme(target) => acme::run(&target),
         Command::Ps => connected(sessions::list),
         Command::New(arguments) => connected(|daemon| sessions::create(daemon, &arguments)),

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use base::text;
 
-use crate::blocks::split_character;
+use crate::pieces;
 
 pub struct Printer {
     is_terminal: bool,
@@ -25,7 +25,7 @@ impl Printer {
         let mut stdout = io::stdout().lock();
         if self.is_terminal {
             self.held.extend_from_slice(bytes);
-            let whole = self.held.len() - split_character(&self.held);
+            let whole = pieces::whole_characters(&self.held);
             let shown = String::from_utf8_lossy(&self.held[..whole]).replace("\r\n", "\n");
             stdout.write_all(text::visible(&shown).as_bytes())?;
             self.held.drain(..whole);

@@ -1,9 +1,10 @@
 //! `o ps`, `o new` and `o env`.
 
-use base::{fields, places};
+use base::fields;
 
 use super::arguments::{New, Target, field};
 use super::daemon::Daemon;
+use super::labels::{folder, model, state};
 use super::line::{self, Line, Style};
 use super::target::{self, Agent};
 use super::{Error, print, show};
@@ -68,27 +69,4 @@ pub fn environment(daemon: &Daemon, target: &Target) -> Result<(), Error> {
     let agent_line =
         if is_named { export("OLLIE_AGENT_ID", &agent.id) } else { "unset OLLIE_AGENT_ID".into() };
     print(&(export("OLLIE_SESSION_ID", &agent.session_id) + &agent_line))
-}
-
-pub fn state(state: &str) -> Line {
-    let style = match state {
-        "idle" => Style::Good,
-        "approval" | "retrying" => Style::Warning,
-        _ => Style::Accent,
-    };
-    Line::new(style, state)
-}
-
-/// The backend stands in for a model that is left to it to choose.
-pub fn model(row: &Row) -> &str {
-    if row.model.is_empty() { &row.backend } else { &row.model }
-}
-
-/// With `~` for the home folder.
-pub fn folder(path: &str) -> String {
-    let home = places::home();
-    match home.to_str().and_then(|home| path.strip_prefix(home)) {
-        Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("~{rest}"),
-        _ => path.to_owned(),
-    }
 }

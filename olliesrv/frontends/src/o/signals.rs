@@ -11,8 +11,10 @@ use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
+use super::Error;
+
 /// The signals that ask a program to end.
-pub const ENDING: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+pub const ENDING: &[Signal] = &[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
 static PIPE: AtomicI32 = AtomicI32::new(-1);
 
@@ -20,13 +22,17 @@ static PIPE: AtomicI32 = AtomicI32::new(-1);
 pub struct Signals(PipeReader);
 
 impl Signals {
-    pub fn catch(signals: impl IntoIterator<Item = Signal>) -> io::Result<Self> {
+    pub fn catch(signals: &[Signal]) -> Result<Self, Error> {
+        Self::install(signals).map_err(Error::system("catch signals"))
+    }
+
+    fn install(signals: &[Signal]) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         fcntl(&writer, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         PIPE.store(writer.into_raw_fd(), Ordering::Relaxed);
         let action =
             SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
-        for signal in signals {
+        for &signal in signals {
             // SAFETY: the handler only calls `write`, which is safe in one.
             let before = unsafe { sigaction(signal, &action) }?;
             if signal == Signal::SIGHUP && matches!(before.handler(), SigHandler::SigIgn) {

@@ -5,15 +5,14 @@ mod window;
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use base::{Cancel, places};
-use crossbeam_channel::Sender;
+use base::{Cancel, Queue, places};
 use p9::{Address, Client, Login};
 
 use self::window::{Action, Window};
 use super::arguments::Target;
 use super::attachment::{Attachment, Status, Update};
 use super::bypass::Question;
-use super::plain::Page;
+use super::page::Page;
 use super::signals::{ENDING, Signals};
 use super::{Error, connected, line, spawn};
 
@@ -49,7 +48,7 @@ struct Opener {
     acme: Client,
     /// Windows are named as if in the agent's folder, so that the right button opens its files.
     folder: String,
-    events: Sender<Event>,
+    events: Queue<Event>,
 }
 
 /// Runs until the chat's window or the prompt's is deleted.
@@ -58,14 +57,14 @@ pub fn run(target: &Target) -> Result<(), Error> {
     connected(|daemon| {
         let agent = target.agent(daemon)?;
         let folder = agent.control(daemon, "cwd")?.trim_end().to_owned();
-        let (sender, events) = crossbeam_channel::unbounded();
-        let (updates, ending) = (sender.clone(), sender.clone());
-        let signals = Signals::catch(ENDING).map_err(Error::system("catch signals"))?;
+        let events = Queue::default();
+        let (updates, ending) = (events.clone(), events.clone());
+        let signals = Signals::catch(ENDING)?;
         spawn(move || {
             signals.next(None);
-            let _ = ending.send(Event::Signal);
+            ending.push(Event::Signal);
         })?;
-        let opener = Opener { acme, folder, events: sender };
+        let opener = Opener { acme, folder, events: events.clone() };
         // Acme gives a new window the blank part of an old one. So the prompt keeps as many lines
         // as it holds meanwhile, and the chat gets the rest of the column.
         let mut prompt = opener.open(Role::Prompt, "prompt", &["Send", "Stop"])?.sparing_edits();
@@ -75,21 +74,23 @@ pub fn run(target: &Target) -> Result<(), Error> {
         let mut desk = Desk {
             chat,
             prompt,
-            attachment: Attachment::new(daemon, agent, move |update| {
-                drop(updates.send(Event::Update(update)))
-            })?,
+            attachment: Attachment::new(
+                daemon,
+                agent,
+                Box::new(move |update| updates.push(Event::Update(update))),
+            )?,
             opener,
             page: Page::default(),
             status: Status::default(),
             plan: None,
             questions: Vec::new(),
         };
-        for event in &events {
-            match desk.handle(event) {
+        loop {
+            match desk.handle(events.wait()) {
                 // The other cause of an error from acme is that a window has just been deleted.
                 Err(error)
                     if !events
-                        .try_iter()
+                        .ready()
                         .any(|event| matches!(event, Event::Window(_, Action::Deleted))) =>
                 {
                     return Err(error);
@@ -118,7 +119,7 @@ impl Opener {
         commands: &'static [&'static str],
     ) -> Result<Window, Error> {
         let events = self.events.clone();
-        let deliver = move |action| drop(events.send(Event::Window(role.clone(), action)));
+        let deliver = move |action| events.push(Event::Window(role.clone(), action));
         Window::new(
             &self.acme,
             &format!("{}/+{name}", self.folder.trim_end_matches('/')),

@@ -20,6 +20,7 @@ use crate::o::locks::Subject;
 use crate::o::story::{Entry, STOPPED, Story};
 use crate::o::target::Agent;
 use crate::o::{Error, spawn, terminal};
+use crate::pieces;
 
 const UNATTENDED: &str = "deny nobody is at a terminal to approve it";
 /// For a log, which has no width of its own.
@@ -68,8 +69,7 @@ fn show_calls(
         if bytes.is_empty() {
             return Ok(());
         }
-        let old = past.saturating_sub(position).min(bytes.len() as u64) as usize;
-        for entry in story.feed(&bytes[old..]) {
+        for entry in story.feed(pieces::unseen(&bytes, position, past)) {
             // Only a call can lead to a request, so a plain answer never pays for this thread.
             if matches!(entry, Entry::Call(_)) && !std::mem::replace(&mut is_attending, true) {
                 let (daemon, session_id) = (daemon.clone(), agent.session_id.clone());

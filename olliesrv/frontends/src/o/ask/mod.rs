@@ -13,9 +13,9 @@ use self::report::Report;
 use self::watch::Watch;
 use super::arguments::{Ask, field};
 use super::daemon::Daemon;
-use super::stats::Stats;
 use super::target::{self, Agent};
 use super::{Error, input};
+use crate::stats::Stats;
 
 /// Gives the exit status.
 pub fn run(arguments: &Ask) -> u8 {

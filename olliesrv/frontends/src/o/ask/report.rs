@@ -4,8 +4,8 @@ use std::io;
 
 use crate::o::error::{Error, FAILED, USAGE, complain};
 use crate::o::printer::Printer;
-use crate::o::stats::Stats;
 use crate::o::target::Agent;
+use crate::stats::Stats;
 
 const LIMIT: u8 = 3;
 

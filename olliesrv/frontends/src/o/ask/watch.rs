@@ -34,7 +34,7 @@ struct State {
 
 impl Watch {
     pub fn start(timeout: Option<Duration>, json: bool) -> Result<Self, Error> {
-        let signals = Signals::catch(ENDING).map_err(Error::system("catch signals"))?;
+        let signals = Signals::catch(ENDING)?;
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let watch = Self { state: Arc::default(), cancel: Cancel::new(), json };
         let watcher = watch.clone();

@@ -10,19 +10,19 @@ use std::io::{PipeReader, PipeWriter, Write};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use base::{Cancel, Monitor, lock};
-use crossbeam_channel::{Receiver, Sender};
+use base::{Cancel, Monitor, Queue, lock};
 use p9::Access;
 
 use self::restart::next_daemon;
 pub use self::status::Status;
 use super::bypass::{self, Question};
 use super::daemon::Daemon;
-use super::stats::Stats;
 use super::story::{self, Entry, Story};
 use super::target::Agent;
-use super::{Error, sessions, spawn};
+use super::{Error, labels, spawn};
 use crate::index::Row;
+use crate::pieces;
+use crate::stats::Stats;
 
 /// How much of an earlier conversation is shown again.
 const PAST_ENTRIES: usize = 60;
@@ -31,9 +31,7 @@ const PARTING: Duration = Duration::from_secs(5);
 
 pub struct Attachment {
     shared: Arc<Shared>,
-    outbox: Sender<Outgoing>,
-    /// Disconnects once the outbox is closed and empty.
-    sent: Receiver<()>,
+    outbox: Queue<Outgoing>,
 }
 
 pub enum Update {
@@ -55,6 +53,8 @@ pub enum Update {
 enum Outgoing {
     Text(String),
     Stop,
+    /// The switch is thrown when all before this has been sent.
+    End(Cancel),
 }
 
 struct Shared {
@@ -81,43 +81,42 @@ impl Attachment {
     pub fn new(
         daemon: &Daemon,
         agent: Agent,
-        deliver: impl Fn(Update) + Send + Sync + 'static,
+        deliver: Box<dyn Fn(Update) + Send + Sync>,
     ) -> Result<Self, Error> {
         let (nudged, nudge) = std::io::pipe().map_err(Error::system("make a pipe"))?;
         let shared = Arc::new(Shared {
             agent,
             daemon: Mutex::new(Some(daemon.clone())),
-            deliver: Box::new(deliver),
+            deliver,
             refreshing: Mutex::new(()),
             told: Monitor::default(),
             nudge,
         });
-        let (outbox, typed) = crossbeam_channel::unbounded();
-        let (sending, sent) = crossbeam_channel::bounded(0);
+        let outbox = Queue::default();
+        let typed = outbox.clone();
         let (follower, sender, daemon) = (shared.clone(), shared.clone(), daemon.clone());
         spawn(move || follower.follow_daemons(daemon, &nudged))?;
         spawn(move || {
-            for outgoing in typed {
-                match outgoing {
+            loop {
+                match typed.wait() {
                     Outgoing::Text(text) => sender.submit(text),
                     Outgoing::Stop => sender.stop_quietly(),
+                    Outgoing::End(sent) => return sent.cancel(),
                 }
             }
-            drop(sending);
         })?;
-        Ok(Self { shared, outbox, sent })
+        Ok(Self { shared, outbox })
     }
 
     /// Sends a prompt or a `/VERB` without waiting. If the daemon has gone this starts it.
     pub fn submit(&self, text: String) {
-        // The receiver lives for as long as this sender does.
-        let _ = self.outbox.send(Outgoing::Text(text));
+        self.outbox.push(Outgoing::Text(text));
     }
 
     /// Stops a turn that we may not have heard of yet: one of what has been submitted, and never
     /// one of what is submitted next.
     pub fn stop_in_order(&self) {
-        let _ = self.outbox.send(Outgoing::Stop);
+        self.outbox.push(Outgoing::Stop);
     }
 
     pub fn stop(&self) {
@@ -135,8 +134,9 @@ impl Attachment {
 
     /// Returns once what was submitted has been accepted.
     pub fn leave(self) {
-        drop(self.outbox);
-        let _ = self.sent.recv_timeout(PARTING);
+        let sent = Cancel::new();
+        self.outbox.push(Outgoing::End(sent.clone()));
+        let _ = sent.sleep(PARTING);
     }
 
     /// On a thread of its own, so that it overtakes a slow `/VERB` and never holds up the keyboard.
@@ -226,9 +226,9 @@ impl Shared {
         let (seen, mut position) = (reading.position.min(length), 0);
         while position < length {
             let bytes = Some(chat.read()?).filter(|bytes| !bytes.is_empty()).ok_or(Error::Lost)?;
-            let old = seen.saturating_sub(position).min(bytes.len() as u64) as usize;
+            let unseen = pieces::unseen(&bytes, position, seen);
             position += bytes.len() as u64;
-            for entry in reading.story.feed(&bytes[old..]) {
+            for entry in reading.story.feed(unseen) {
                 if let Entry::Prompt(text) | Entry::Command(text) = &entry
                     && story::is_typed(text)
                 {
@@ -241,7 +241,7 @@ impl Shared {
         reading.position = position;
         if !std::mem::replace(&mut reading.has_begun, true) {
             let row = self.own_row(&daemon.index()?)?;
-            let title = format!("{}/{} in {}", row.session, row.agent, sessions::folder(&row.cwd));
+            let title = format!("{}/{} in {}", row.session, row.agent, labels::folder(&row.cwd));
             (self.deliver)(Update::Attached { title, prompts });
         }
         (self.deliver)(Update::Entries(entries.into()));

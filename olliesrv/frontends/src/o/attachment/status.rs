@@ -2,9 +2,9 @@
 
 use crate::index::Row;
 use crate::o::bypass::Question;
+use crate::o::labels;
 use crate::o::line::{Line, Style};
-use crate::o::sessions;
-use crate::o::stats::Stats;
+use crate::stats::Stats;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Status {
@@ -23,7 +23,7 @@ impl Status {
 
     /// State, model, context used, cost, and how many prompts wait.
     pub fn line(&self) -> Line {
-        let model = Some(sessions::model(&self.agent)).filter(|model| !model.is_empty());
+        let model = Some(labels::model(&self.agent)).filter(|model| !model.is_empty());
         let queued = Some(self.stats.count("queued")).filter(|count| *count > 0);
         let parts = [
             model.map(str::to_owned),
@@ -32,6 +32,6 @@ impl Status {
             queued.map(|count| format!("{count} queued")),
         ];
         let add = |line: Line, part: String| line.and(Style::Dim, " · ").and(Style::Dim, &part);
-        parts.into_iter().flatten().fold(sessions::state(&self.agent.state), add)
+        parts.into_iter().flatten().fold(labels::state(&self.agent.state), add)
     }
 }

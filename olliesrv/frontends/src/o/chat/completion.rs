@@ -32,7 +32,7 @@ pub fn complete(typed: &str, attachment: &Attachment, folder: &str) -> Completio
     if candidates.is_empty() && !word.is_empty() {
         candidates = paths(word, folder);
     }
-    candidates.sort();
+    base::sort_by(&mut candidates, String::cmp);
     candidates.dedup();
     let (first, last) = (
         candidates.first().map_or(word, |first| first),

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::Sender;
+use base::Queue;
 use nix::sys::signal::Signal;
 
 use super::Event;
@@ -15,9 +15,8 @@ use crate::o::{Error, spawn};
 /// The rest of a key's sequence follows its Escape sooner than this, also over a network.
 const ESCAPE_PAUSE: Duration = Duration::from_millis(200);
 
-pub fn listen(events: Sender<Event>) -> Result<(), Error> {
-    let caught = ENDING.into_iter().chain([Signal::SIGWINCH]);
-    let signals = Signals::catch(caught).map_err(Error::system("catch signals"))?;
+pub fn listen(events: Queue<Event>) -> Result<(), Error> {
+    let signals = Signals::catch(&[ENDING, &[Signal::SIGWINCH]].concat())?;
     spawn(move || {
         let (stdin, mut decoder, mut bytes) = (io::stdin(), Decoder::default(), [0; 4096]);
         loop {
@@ -31,12 +30,10 @@ pub fn listen(events: Sender<Event>) -> Result<(), Error> {
                 // Not through `Stdin`, whose buffer would hide input from `poll`.
                 Some(_) => match nix::unistd::read(&stdin, &mut bytes) {
                     Ok(count @ 1..) => Event::Keys(decoder.feed(&bytes[..count])),
-                    _ => return drop(events.send(Event::Signal(Signal::SIGHUP))),
+                    _ => return events.push(Event::Signal(Signal::SIGHUP)),
                 },
             };
-            if events.send(event).is_err() {
-                return;
-            }
+            events.push(event);
         }
     })
 }

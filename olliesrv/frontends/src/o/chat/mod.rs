@@ -11,7 +11,7 @@ mod transcript;
 use std::io::{self, IsTerminal};
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use crossbeam_channel::Receiver;
+use base::Queue;
 use nix::sys::signal::{Signal, raise};
 
 use self::editor::Editor;
@@ -55,7 +55,6 @@ struct Chat {
     answered: Vec<Question>,
     /// Shown under the prompt until the next key.
     hint: String,
-
     /// What ended the chat, unless the user did.
     ending: Option<Error>,
 }
@@ -75,14 +74,17 @@ pub fn attach(daemon: &Daemon, agent: Agent) -> Result<(), Error> {
     if !io::stdout().is_terminal() || line::is_dumb_terminal() {
         return plain::run(daemon, agent);
     }
-    let (sender, events) = crossbeam_channel::unbounded();
+    let events = Queue::default();
+    let updates = events.clone();
     let raw = Raw::enter().map_err(Error::system("set up the terminal"))?;
-    keyboard::listen(sender.clone())?;
+    keyboard::listen(events.clone())?;
     let colour = line::has_colour(&io::stdout());
     let mut chat = Chat {
-        attachment: Attachment::new(daemon, agent, move |update| {
-            drop(sender.send(Event::Update(update)))
-        })?,
+        attachment: Attachment::new(
+            daemon,
+            agent,
+            Box::new(move |update| updates.push(Event::Update(update))),
+        )?,
         raw: Some(raw),
         size: Size::of_output(),
         screen: Screen::new(colour),
@@ -94,7 +96,6 @@ pub fn attach(daemon: &Daemon, agent: Agent) -> Result<(), Error> {
         question: None,
         answered: Vec::new(),
         hint: String::new(),
-
         ending: None,
     };
     let shown = chat.converse(&events);
@@ -105,9 +106,9 @@ pub fn attach(daemon: &Daemon, agent: Agent) -> Result<(), Error> {
 }
 
 impl Chat {
-    fn converse(&mut self, events: &Receiver<Event>) -> Result<(), Error> {
-        while let Ok(first) = events.recv() {
-            let mut batch = [first].into_iter().chain(events.try_iter().take(BATCH));
+    fn converse(&mut self, events: &Queue<Event>) -> Result<(), Error> {
+        loop {
+            let mut batch = [events.wait()].into_iter().chain(events.ready().take(BATCH));
             if batch.try_for_each(|event| self.handle(event)).is_break() {
                 break;
             }

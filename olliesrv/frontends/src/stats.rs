@@ -8,12 +8,12 @@ pub struct Stats(Map<String, Value>);
 
 impl Stats {
     pub fn parse(text: &str) -> Self {
-        let typed = |value: String| match serde_json::from_str(&value) {
-            Ok(typed) => typed,
-            Err(_) if value.is_empty() => Value::Null,
-            Err(_) => Value::String(value),
+        let typed = |value: &str| match serde_json::from_str(value) {
+            Ok(typed @ (Value::Number(_) | Value::Bool(_))) => typed,
+            _ if value.is_empty() => Value::Null,
+            _ => value.into(),
         };
-        let pairs = base::fields::parse(text).flatten();
+        let pairs = text.lines().filter_map(|line| line.split_once('='));
         Self(pairs.map(|(key, value)| (key.to_owned(), typed(value))).collect())
     }
 
