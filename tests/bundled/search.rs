@@ -36,6 +36,9 @@ fn globs_find_what_git_would_not_ignore() {
         ("*/deep/*", ".", "src/deep/c.rs"),
         ("src/deep/", ".", "src/deep/c.rs"),
         ("!*.rs", "src", "src/d.txt"),
+        ("{**/c.rs,a.{,r}s}", ".", "a.rs src/deep/c.rs"),
+        ("src/**/[!b].rs", ".", "src/deep/c.rs"),
+        ("d.txt{,.old}", ".", "src/d.txt"),
         ("*.rs", "target", "target/f.rs"),
         (&absolute, ".", "src/b.rs"),
     ];
@@ -47,6 +50,60 @@ fn globs_find_what_git_would_not_ignore() {
     assert!(none.starts_with("[no file matches") && none.lines().count() == 1, "{none}");
     assert_has(&refusal(&world, "file_glob", json!({"pattern": "[a"})), "unclosed character class");
     assert_has(&refusal(&world, "file_glob", json!({"pattern": "*", "path": "x"})), "No such file");
+}
+
+const AWKWARD_TREE: &str = r#"
+set -e
+printf '*\n' >.gitignore
+git init -q main
+cd main
+git -c user.name=a -c user.email=a@b commit -q --allow-empty -m first
+git worktree add -q ../linked
+printf '[core]\n\tExcludesFile = "~/my rules" # why\n' >~/.gitconfig
+printf '*.bak\n/top\n*.tmp\n' >~/'my rules'
+printf 'private*\n!kept.tmp\n' >.git/info/exclude
+for tree in . ../linked; do
+    cd $tree
+    for folder in . src src/deep src/deep/build build doc doc/a/b logs 'é x'; do
+        mkdir -p "$folder"
+        (cd "$folder"; touch -- a.o keep.o a.bak keep.bak top a.tmp kept.tmp private private.ok \
+            '#hash' '!bang' 'space ' 'x{a,b}' xa n1 nn only a.md out)
+    done
+    ln -s src out.d
+    printf '\357\273\277*.o\r\n!keep.o\r\n# top\n\\#hash\n\\!bang\nspace\\ \nx{a,b}\n' >.gitignore
+    printf 'n[[:digit:]]   \n/build/\n!build/keep.o\ndoc/**/*.md\nlogs/*\n!logs/a.md\n' >>.gitignore
+    printf '!private.ok\n!keep.bak\nout*/\n[\n' >>.gitignore
+    printf '!a.o\nkeep.o\n/only\ndeep/nn' >src/.gitignore
+done
+"#;
+
+#[test]
+fn the_walk_agrees_with_git() {
+    if support::require("git").is_none() {
+        return;
+    }
+    let world = World::new();
+    world.sh(AWKWARD_TREE).ok();
+    for path in ["main", "main/src", "main/src/deep", "main/doc", "linked"] {
+        let listed =
+            world.sh(&format!("git -C {path} ls-files -z --others --exclude-standard")).ok();
+        let mut expected: Vec<_> =
+            listed.split_terminator('\0').map(|name| format!("{path}/{name}")).collect();
+        expected.sort_by(|left, right| left.split('/').cmp(right.split('/')));
+        let found = result(&world, "file_glob", json!({"pattern": "*", "path": path}));
+        assert_eq!(found.lines().collect::<Vec<_>>(), expected, "{path}");
+    }
+}
+
+#[test]
+fn ignore_files_outrank_git_and_are_never_waited_for() {
+    let world = project();
+    world.write(".ignore", "!h.log\ndeep/\n");
+    world.write(world.home().join(".config/git/ignore"), "*.txt\n");
+    world.sh("mkfifo src/.ignore; touch 'src/!b'").ok();
+    let glob = |pattern| result(&world, "file_glob", json!({"pattern": pattern}));
+    assert_eq!(glob("src/"), "src/!b\nsrc/.ignore\nsrc/b.rs\nsrc/h.log\n");
+    assert_eq!(glob("src/!b"), "src/!b\n");
 }
 
 #[test]

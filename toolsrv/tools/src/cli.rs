@@ -4,7 +4,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::process::ExitCode;
 
 use base::text;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::{At, Error, Result, file, lsp, memory, namespace, shell};
 
@@ -18,7 +19,7 @@ const TOOLS: &[(&str, Tool)] = &[
     ("file_glob", || file::glob::run(arguments()?)),
     ("file_grep", || file::grep::run(arguments()?)),
     // The thought has done its work by standing in the history.
-    ("reasoning_think", || arguments().map(|_: IgnoredAny| "ok\n".into())),
+    ("reasoning_think", || input().map(|_| "ok\n".into())),
     ("tool_list", || namespace::control("tools all", "[there are no tools]")),
     ("tool_load", || namespace::load("tool_load", arguments()?)),
     ("tool_active", || namespace::control("tools", "[no tool is loaded]")),
@@ -34,7 +35,7 @@ const TOOLS: &[(&str, Tool)] = &[
     ("lsp_symbols", || lsp::symbols(arguments()?)),
     ("lsp_diagnostics", || lsp::diagnostics(arguments()?)),
     ("lsp_completion", || lsp::completion(arguments()?)),
-    ("lsp_rename", || lsp::rename::run(arguments()?)),
+    ("lsp_rename", || input().and_then(|input| lsp::rename::run(part(&input)?, part(&input)?))),
 ];
 
 pub fn main() -> ExitCode {
@@ -64,6 +65,15 @@ pub fn main() -> ExitCode {
 }
 
 fn arguments<T: DeserializeOwned>() -> Result<T> {
+    part(&input()?)
+}
+
+/// From a parsed value, because a parser for each tool's own type would be several times the code.
+fn part<T: DeserializeOwned>(input: &Value) -> Result<T> {
+    T::deserialize(input).map_err(Error::Arguments)
+}
+
+fn input() -> Result<Value> {
     let mut input = Vec::new();
     io::stdin().read_to_end(&mut input).at("standard input")?;
     let input: &[u8] = if input.trim_ascii().is_empty() { b"{}" } else { &input };

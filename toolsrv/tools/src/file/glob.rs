@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::walk::Walk;
+use super::search::Search;
 use crate::Result;
 use crate::page::Page;
 
@@ -13,10 +13,10 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { pattern, path }: Arguments) -> Result<String> {
-    let mut walk = Walk::new(path.as_deref(), Some(&pattern))?;
+    let mut files = Search::new(path.as_deref(), Some(&pattern))?;
     let mut page = Page::default();
-    if !walk.all(|entry| page.line(&super::shown(entry.path()))) {
+    if !files.all(|entry| page.line(&super::shown(&entry.path))) {
         page.note("there are more; narrow the pattern or the path");
     }
-    Ok(walk.finish(page, "no file matches"))
+    Ok(files.finish(page, "no file matches"))
 }

@@ -11,7 +11,7 @@ use regex_automata::util::syntax;
 use serde::Deserialize;
 
 use super::lines::Lines;
-use super::walk::Walk;
+use super::search::Search;
 use crate::page::{self, Page};
 use crate::{At, Error, Result};
 
@@ -31,25 +31,24 @@ pub struct Arguments {
 pub fn run(Arguments { pattern, path, glob, ignore_case, context }: Arguments) -> Result<String> {
     let regex = compile(&pattern, ignore_case == Some(true))?;
     let context = context.unwrap_or(0).min(MOST_CONTEXT);
-    let mut walk = Walk::new(path.as_deref(), glob.as_deref())?;
+    let mut files = Search::new(path.as_deref(), glob.as_deref())?;
     let mut page = Page::default();
     while !page.is_full()
-        && let Some(entry) = walk.next()
+        && let Some(entry) = files.next()
     {
-        let is_named = entry.depth() == 0;
-        if !is_named && !entry.file_type().is_some_and(|kind| kind.is_file()) {
+        if !entry.is_root && !entry.kind.is_file() {
             continue;
         }
-        match search(entry.path(), &regex, context, &mut page) {
-            Err(error) if is_named && page.is_empty() => return Err(error),
+        match search(&entry.path, &regex, context, &mut page) {
+            Err(error) if entry.is_root && page.is_empty() => return Err(error),
             Ok(()) | Err(Error::Binary(_)) => {}
-            Err(error) => walk.failed(error),
+            Err(error) => files.failed(error),
         }
     }
     if page.is_full() {
         page.note("there are more; narrow the pattern, the path or the glob");
     }
-    Ok(walk.finish(page, "no line matches"))
+    Ok(files.finish(page, "no line matches"))
 }
 
 fn compile(pattern: &str, ignore_case: bool) -> Result<Regex> {

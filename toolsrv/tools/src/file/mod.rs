@@ -6,9 +6,11 @@ pub mod document;
 pub mod edit;
 pub mod glob;
 pub mod grep;
+mod ignore;
 mod lines;
 pub mod read;
 pub mod save;
+mod search;
 pub mod walk;
 pub mod write;
 

@@ -1,120 +1,84 @@
-//! Which files a search looks at: all that git would not ignore, in the order of their names.
+//! All the files below a folder that git would not ignore, in the order of their names.
 
+use std::fs::{self, FileType};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use base::{places, text};
-use globset::{GlobBuilder, GlobMatcher};
-use ignore::{DirEntry, WalkBuilder};
+use super::ignore::Rules;
+use crate::{At, Result};
 
-use crate::page::{self, Page};
-use crate::{Error, Result};
-
+/// It follows no link but the root, which is never ignored.
 pub struct Walk {
-    root: PathBuf,
-    entries: ignore::Walk,
-    filter: Option<Filter>,
-    first_failure: Option<String>,
-    failures: usize,
+    root: Option<Entry>,
+    rules: Rules,
+    /// What is left of each folder that we are in, the next entry last.
+    folders: Vec<Vec<Entry>>,
 }
 
-/// A glob as in .gitignore: with no slash it is about names at any depth, and `!` turns it round.
-struct Filter {
-    glob: GlobMatcher,
-    is_negated: bool,
+pub struct Entry {
+    pub path: PathBuf,
+    pub kind: FileType,
+    pub is_root: bool,
 }
 
 impl Walk {
-    pub fn new(path: Option<&str>, glob: Option<&str>) -> Result<Self> {
-        let mut root = places::expand_home(match path {
-            None | Some("") => ".",
-            // To `ignore` this name means standard input.
-            Some("-") => "./-",
-            Some(path) => path,
-        });
-        super::metadata(&root)?;
-        let mut filter = None;
-        if let Some(whole) = glob.filter(|glob| !glob.is_empty()) {
-            let is_negated = whole.starts_with('!');
-            let mut glob = whole[usize::from(is_negated)..].to_owned();
-            let plain = &glob[..glob.find(['*', '?', '[', '{', '\\']).unwrap_or(glob.len())];
-            if !glob.trim_end_matches('/').contains('/') && (is_negated || !glob.ends_with('/')) {
-                glob.insert_str(0, "**/");
-            } else if let (Some(slash), false) = (plain.rfind('/'), is_negated) {
-                // The walk starts where the wildcards do, which also serves an absolute glob.
-                root.push(places::expand_home(&glob[..=slash]));
-                glob.drain(..=slash);
-            }
-            if glob.is_empty() || glob.ends_with('/') {
-                glob.push_str("**");
-            }
-            let glob =
-                GlobBuilder::new(&glob).literal_separator(true).empty_alternates(true).build();
-            let glob = glob
-                .map_err(|error| Error::Refused(format!("bad glob {whole}: {}", error.kind())))?;
-            filter = Some(Filter { glob: glob.compile_matcher(), is_negated });
-        }
-        super::approval::hold_to(&root)?;
-        Ok(Self { filter, ..Self::all(root) })
-    }
-
-    pub fn all(root: PathBuf) -> Self {
-        let entries = WalkBuilder::new(&root)
-            .hidden(false)
-            .require_git(false)
-            .filter_entry(|entry| entry.file_name() != ".git")
-            .sort_by_file_name(Ord::cmp)
-            .build();
-        Self { root, entries, filter: None, first_failure: None, failures: 0 }
-    }
-
-    /// Notes something that could not be read. One such does not stop a search.
-    pub fn failed(&mut self, why: impl ToString) {
-        self.failures += 1;
-        self.first_failure.get_or_insert_with(|| why.to_string());
-    }
-
-    /// Ends a result by saying what the search did not see.
-    pub fn finish(self, mut page: Page, nothing: &str) -> String {
-        if page.is_empty() {
-            page.note(&format!(
-                "{nothing}; what .gitignore names is left out unless path names it"
-            ));
-        }
-        if let Some(first) = self.first_failure {
-            let count = page::count(self.failures, "path");
-            page.note(&format!("{count} not fully searched, such as {}", text::head(&first, 500)));
-        }
-        page.finish()
-    }
-
-    fn wants(&self, entry: &DirEntry) -> bool {
-        let below = match entry.depth() {
-            // The root may be a link to a folder.
-            0 if entry.path().is_dir() => return false,
-            0 => Path::new(entry.file_name()),
-            _ => entry.path().strip_prefix(&self.root).unwrap_or(entry.path()),
+    /// A root that does not exist has no files.
+    pub fn new(root: &Path) -> Self {
+        let entry = |found: fs::Metadata| Entry {
+            path: root.into(),
+            kind: found.file_type(),
+            is_root: true,
         };
-        entry.file_type().is_some_and(|kind| !kind.is_dir())
-            && self
-                .filter
-                .as_ref()
-                .is_none_or(|filter| filter.glob.is_match(below) != filter.is_negated)
+        Self { root: root.metadata().ok().map(entry), rules: Rules::at(root), folders: Vec::new() }
+    }
+
+    fn next_entry(&mut self) -> Option<Entry> {
+        self.root.take().or_else(|| {
+            loop {
+                if let Some(entry) = self.folders.last_mut()?.pop() {
+                    return Some(entry);
+                }
+                self.folders.pop();
+                self.rules.leave();
+            }
+        })
+    }
+
+    fn enter(&mut self, folder: &Entry) -> io::Result<()> {
+        let listing = fs::read_dir(&folder.path)?;
+        if !folder.is_root {
+            self.rules.enter(&folder.path);
+        }
+        let (mut entries, mut outcome) = (Vec::new(), Ok(()));
+        for found in listing {
+            match found.and_then(|found| Ok((found.file_name(), found.file_type()?))) {
+                Ok((name, kind)) if name == ".git" || self.rules.ignores(&name, kind.is_dir()) => {}
+                Ok((name, kind)) => {
+                    entries.push(Entry { path: folder.path.join(name), kind, is_root: false })
+                }
+                Err(error) => outcome = Err(error),
+            }
+        }
+        base::sort_by(&mut entries, |left, right| {
+            right.path.as_os_str().cmp(left.path.as_os_str())
+        });
+        self.folders.push(entries);
+        outcome
     }
 }
 
 impl Iterator for Walk {
-    type Item = DirEntry;
+    /// Anything but a folder. The walk can go on after an error.
+    type Item = Result<Entry>;
 
-    fn next(&mut self) -> Option<DirEntry> {
+    fn next(&mut self) -> Option<Result<Entry>> {
         loop {
-            match self.entries.next()? {
-                Ok(entry) if self.wants(&entry) => return Some(entry),
-                // A bad line in a .gitignore is not the search's failure, nor is a glob's
-                // leading folder that does not exist.
-                Err(error) if error.io_error().is_some() && self.root.exists() => {
-                    self.failed(error)
-                }
-                _ => {}
+            let entry = self.next_entry()?;
+            if !entry.kind.is_dir() {
+                return Some(Ok(entry));
+            }
+            if let Err(error) = self.enter(&entry) {
+                return Some(Err(error).at(&entry.path));
             }
         }
     }

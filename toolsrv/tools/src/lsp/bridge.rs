@@ -18,6 +18,7 @@ use std::time::Duration;
 use base::{files, places, text};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::servers::Server;
 use super::workspace::Workspace;
@@ -95,6 +96,7 @@ fn read<T: serde::de::DeserializeOwned>(stream: &mut UnixStream) -> io::Result<T
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes)?;
     serde_json::from_slice(&bytes)
+        .and_then(|value: Value| T::deserialize(&value))
         .map_err(|_| io::Error::other("the bridge ended without answering"))
 }
 

@@ -1,6 +1,5 @@
 //! `lsp_rename`: every file is changed, or none is.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -15,8 +14,6 @@ use crate::{Error, Result, page};
 
 #[derive(Deserialize)]
 pub struct Arguments {
-    #[serde(flatten)]
-    place: Place,
     new_name: String,
 }
 
@@ -29,14 +26,14 @@ struct Plan {
     places: usize,
 }
 
-pub fn run(Arguments { place, new_name }: Arguments) -> Result<String> {
+pub fn run(place: Place, Arguments { new_name }: Arguments) -> Result<String> {
     let mut query = place.query_across_files("textDocument/rename")?;
     query.params["newName"] = json!(new_name);
     let mut edits = ask(&query)?;
     // A server counts columns its own way in a file with a mark or a legacy encoding that it has
     // read from disk. Given our reading of those, it counts as we do.
     let is_unusual = |path: &&PathBuf| Document::open(path).is_ok_and(|file| !file.is_plain());
-    query.others = edits.keys().filter(is_unusual).cloned().collect();
+    query.others = edits.iter().map(|(path, _)| path).filter(is_unusual).cloned().collect();
     if !query.others.is_empty() {
         edits = ask(&query)?;
     }
@@ -67,8 +64,8 @@ fn files_holding(name: &str, sibling: &Path) -> Vec<String> {
     server.files(Path::new(".")).filter(holds).take(10).map(|path| file::shown(&path)).collect()
 }
 
-/// The server's edits by file.
-fn ask(query: &Query) -> Result<BTreeMap<PathBuf, Vec<Value>>> {
+/// The server's edits by file, in the order of the paths.
+fn ask(query: &Query) -> Result<Vec<(PathBuf, Vec<Value>)>> {
     let answer = bridge::ask(query)?;
     if answer.is_early {
         return Err(Error::Server(
@@ -86,11 +83,16 @@ fn ask(query: &Query) -> Result<BTreeMap<PathBuf, Vec<Value>>> {
         let changes = answer.result["changes"].as_object().into_iter().flatten();
         lists.extend(changes.map(|(uri, edits)| (uri.as_str(), edits)));
     }
-    let mut files: BTreeMap<PathBuf, Vec<Value>> = BTreeMap::new();
+    let mut files: Vec<(PathBuf, Vec<Value>)> = Vec::new();
     for (uri, list) in lists.into_iter().filter(|(_, list)| !each(list).is_empty()) {
         // One file may be known by two names.
         let path = path_of(uri)?;
-        let edits = files.entry(path.canonicalize().unwrap_or(path)).or_default();
+        let path = path.canonicalize().unwrap_or(path);
+        let index = files.partition_point(|(known, _)| *known < path);
+        if files.get(index).is_none_or(|(known, _)| *known != path) {
+            files.insert(index, (path, Vec::new()));
+        }
+        let edits = &mut files[index].1;
         let fresh: Vec<Value> =
             each(list).iter().filter(|edit| !edits.contains(edit)).cloned().collect();
         edits.extend(fresh);
@@ -114,7 +116,9 @@ fn plan(path: &Path, edits: &[Value], query: &Query) -> Result<Plan> {
     };
     let mut changes: Vec<Change<'_>> =
         edits.iter().map(change).collect::<Option<_>>().ok_or_else(unusable)?;
-    changes.sort_by_key(|(range, _)| (range.start, range.end));
+    base::sort_by(&mut changes, |(left, _), (right, _)| {
+        (left.start, left.end).cmp(&(right.start, right.end))
+    });
     if changes.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {
         return Err(unusable());
     }

@@ -21,7 +21,7 @@ pub fn locations(result: &Value) -> Vec<String> {
     let mut files = Files::default();
     let mut spots: Vec<Spot> =
         each(result).iter().filter_map(|found| files.location(found)).collect();
-    spots.sort_unstable();
+    base::sort_by(&mut spots, Spot::cmp);
     spots.dedup();
     spots.iter().map(|spot| format!("{spot}: {}", spot.text)).collect()
 }
@@ -40,12 +40,14 @@ pub fn completions(result: &Value, typed: &str) -> Vec<String> {
     let key =
         |item: &Value, key: &str| text(item.get(key).unwrap_or(&item["label"])).to_lowercase();
     let typed = typed.to_lowercase();
-    let mut items: Vec<&Value> = each(result.get("items").unwrap_or(result)).iter().collect();
-    items.retain(|item| key(item, "filterText").contains(&typed));
-    items.sort_by_cached_key(|item| {
-        (!key(item, "filterText").starts_with(&typed), key(item, "sortText"))
-    });
-    let line = |item: &&Value| {
+    let ranked = |item| {
+        let name = key(item, "filterText");
+        name.contains(&typed).then(|| ((!name.starts_with(&typed), key(item, "sortText")), item))
+    };
+    let mut items: Vec<_> =
+        each(result.get("items").unwrap_or(result)).iter().filter_map(ranked).collect();
+    base::sort_by(&mut items, |(left, _), (right, _)| left.cmp(right));
+    let line = |(_, item): &(_, &Value)| {
         format!("{}\t{}", text(&item["label"]), text(&item["detail"])).trim_end().into()
     };
     let mut lines: Vec<String> = items.iter().take(MOST_COMPLETIONS).map(line).collect();
@@ -62,7 +64,8 @@ pub fn symbols(result: &Value, path: &Path) -> Vec<String> {
     let in_reverse = |symbols, depth| {
         let mut symbols: Vec<(&Value, usize)> =
             each(symbols).iter().map(|symbol| (symbol, depth)).collect();
-        symbols.sort_unstable_by_key(|(symbol, _)| symbol["range"]["start"]["line"].as_u64());
+        let line = |symbol: &Value| symbol["range"]["start"]["line"].as_u64();
+        base::sort_by(&mut symbols, |(left, _), (right, _)| line(left).cmp(&line(right)));
         symbols.into_iter().rev()
     };
     let mut waiting: Vec<(&Value, usize)> = in_reverse(result, 0).collect();
@@ -89,9 +92,10 @@ pub fn diagnostics(result: &Value, path: &Path) -> Vec<String> {
     let mut files = Files::default();
     let spot = |diagnostic| Some((files.spot(path, Value::get(diagnostic, "range")?)?, diagnostic));
     let mut found: Vec<(Spot, &Value)> = each(result).iter().filter_map(spot).collect();
-    found.sort_unstable_by_key(|(spot, diagnostic)| {
+    let rank = |(spot, diagnostic): &(Spot, &Value)| {
         (diagnostic["severity"].as_u64(), spot.line, spot.column)
-    });
+    };
+    base::sort_by(&mut found, |left, right| rank(left).cmp(&rank(right)));
     let lines = found.iter().map(|(spot, diagnostic)| {
         let severity = word("error warning note hint", &diagnostic["severity"]).unwrap_or("error");
         format!("{spot}: {severity}: {}", text(&diagnostic["message"]))

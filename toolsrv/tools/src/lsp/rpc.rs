@@ -5,11 +5,10 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, mpsc};
-use std::thread;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use base::{Cancel, Monitor, text};
+use base::{Cancel, Monitor, Queue, text};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
@@ -26,7 +25,8 @@ const TRY_AGAIN: [i64; 2] = [-32801, -32802];
 pub struct Connection {
     name: String,
     child: Child,
-    outgoing: mpsc::Sender<Value>,
+    /// Null ends the thread that writes them.
+    outgoing: Queue<Value>,
     heard: Arc<Monitor<Heard>>,
     last_id: u64,
 }
@@ -56,26 +56,21 @@ impl Connection {
             .stderr(Stdio::piped())
             .spawn()
             .at(&server.command[0])?;
-        let (outgoing, queue) = mpsc::channel::<Value>();
-        let heard = Arc::new(Monitor::default());
-        if let (Some(mut input), Some(output), Some(errors)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        {
+        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (outgoing, heard) = (Queue::default(), Arc::new(Monitor::default()));
+        let (queue, replies) = (outgoing.clone(), outgoing.clone());
+        let (news, complaints) = (heard.clone(), heard.clone());
+        let connection = Self { name: server.name.clone(), child, outgoing, heard, last_id: 0 };
+        if let (Some(input), Some(output), Some(errors)) = pipes {
             // Writing has its own thread, so a server that stops reading only runs out our time.
-            thread::spawn(move || {
-                queue.iter().try_for_each(|mut message| {
-                    message["jsonrpc"] = json!("2.0");
-                    let body = message.to_string();
-                    input.write_all(
-                        format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes(),
-                    )
+            base::spawn("lsp", move || speak(input, &queue))
+                .and_then(|()| {
+                    base::spawn("lsp", move || listen(BufReader::new(output), &replies, &news))
                 })
-            });
-            let (replies, news, complaints) = (outgoing.clone(), heard.clone(), heard.clone());
-            thread::spawn(move || listen(BufReader::new(output), &replies, &news));
-            thread::spawn(move || keep_complaints(errors, &complaints));
+                .and_then(|()| base::spawn("lsp", move || keep_complaints(errors, &complaints)))
+                .at(&server.command[0])?;
         }
-        Ok(Self { name: server.name.clone(), child, outgoing, heard, last_id: 0 })
+        Ok(connection)
     }
 
     pub fn request(&mut self, method: &str, params: &Value) -> Result<Value> {
@@ -144,7 +139,7 @@ impl Connection {
 
     /// A failure to send shows as the server's end.
     fn send(&self, message: Value) {
-        let _ = self.outgoing.send(message);
+        self.outgoing.push(message);
     }
 
     fn give_up(&self, method: &str) -> Error {
@@ -178,6 +173,7 @@ impl Drop for Connection {
         self.wait(deadline, |_| None::<()>);
         let _ = killpg(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGKILL);
         let _ = self.child.wait();
+        self.send(Value::Null);
     }
 }
 
@@ -209,7 +205,18 @@ impl Heard {
     }
 }
 
-fn listen(mut output: impl BufRead, replies: &mpsc::Sender<Value>, heard: &Monitor<Heard>) {
+fn speak(mut input: impl Write, queue: &Queue<Value>) {
+    while let mut message @ Value::Object(_) = queue.wait() {
+        message["jsonrpc"] = json!("2.0");
+        let body = message.to_string();
+        let framed = format!("Content-Length: {}\r\n\r\n{body}", body.len());
+        if input.write_all(framed.as_bytes()).is_err() {
+            return;
+        }
+    }
+}
+
+fn listen(mut output: impl BufRead, replies: &Queue<Value>, heard: &Monitor<Heard>) {
     while let Some(mut message) = receive(&mut output) {
         let params = message["params"].take();
         match (message["method"].as_str(), message.get("id")) {
@@ -224,7 +231,7 @@ fn listen(mut output: impl BufRead, replies: &mpsc::Sender<Value>, heard: &Monit
                     "workspace/applyEdit" => json!({"applied": false}),
                     _ => Value::Null,
                 };
-                let _ = replies.send(json!({"id": id, "result": result}));
+                replies.push(json!({"id": id, "result": result}));
             }
         }
     }

@@ -1,11 +1,9 @@
 //! The table of language servers: the user's `lsp.json` laid over the bundled one.
 
-use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
 use base::{bundled, places, text};
-use ignore::DirEntry;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -21,8 +19,8 @@ const KEYS: [&str; 4] = ["command", "languages", "roots", "options"];
 pub struct Server {
     pub name: String,
     pub command: Vec<String>,
-    /// File name endings, and the protocol's name for the language of each.
-    languages: BTreeMap<String, String>,
+    /// File name endings, and the protocol's name for the language of each. The user's come last.
+    languages: Map<String, Value>,
     /// Names of the files that mark the top of a project.
     roots: Vec<String>,
     pub options: Value,
@@ -62,16 +60,13 @@ impl Server {
         let ending = path.extension().or(path.file_name())?.to_str()?;
         let matches =
             |known: &str| known.trim().trim_start_matches(['*', '.']).eq_ignore_ascii_case(ending);
-        self.languages
-            .iter()
-            .find(|(known, _)| matches(known))
-            .map(|(_, language)| language.as_str())
+        self.languages.iter().rfind(|(known, _)| matches(known))?.1.as_str()
     }
 
     /// The files below `root` that the server's answers may rest on.
     pub fn files(&self, root: &Path) -> impl Iterator<Item = PathBuf> {
         let is_marker = |path: &Path| self.roots.iter().any(|marker| path.ends_with(marker));
-        let paths = Walk::all(root.into()).take(MOST_WATCHED).map(DirEntry::into_path);
+        let paths = Walk::new(root).flatten().take(MOST_WATCHED).map(|entry| entry.path);
         paths.filter(move |path| self.language(path).is_some() || is_marker(path))
     }
 
@@ -91,8 +86,7 @@ impl Server {
             let set = match KEYS.into_iter().find(|known| text::same_key(known, key)) {
                 Some("command") => words(value).map(|words| self.command = words),
                 Some("roots") => words(value).map(|words| self.roots = words),
-                Some("languages") => BTreeMap::deserialize(value)
-                    .map(|more| self.languages.extend::<BTreeMap<_, _>>(more)),
+                Some("languages") => languages(value).map(|more| self.languages.extend(more)),
                 Some(_) => Value::deserialize(value).map(|options| self.options = options),
                 None => Err(serde::de::Error::custom(text::unknown("key", key, KEYS))),
             };
@@ -132,6 +126,12 @@ fn table() -> Result<Vec<(Server, Option<String>)>> {
         }
     }
     Ok(servers)
+}
+
+fn languages(value: &Value) -> serde_json::Result<Map<String, Value>> {
+    let languages = Map::deserialize(value)?;
+    languages.values().try_for_each(|name| String::deserialize(name).map(drop))?;
+    Ok(languages)
 }
 
 /// A list, or one string of words.

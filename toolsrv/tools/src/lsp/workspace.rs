@@ -169,7 +169,9 @@ impl Workspace {
         let shared = |path: &Path| {
             path.iter().zip(&query.path).take_while(|(left, right)| left == right).count()
         };
-        paths.sort_unstable_by_key(|path| (std::cmp::Reverse(shared(path)), *path));
+        base::sort_by(&mut paths, |left, right| {
+            shared(right).cmp(&shared(left)).then_with(|| left.cmp(right))
+        });
         let paths = paths
             .into_iter()
             .filter(|path| Document::open(path).is_ok_and(|file| has_word(file.text(), name)));
