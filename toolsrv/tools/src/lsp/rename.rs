@@ -1,4 +1,4 @@
-//! `lsp_rename`: every file is changed, or none is.
+//! `lsp_rename`: every file is changed, or none is, unless a SIGKILL comes between two.
 
 use std::path::{Path, PathBuf};
 
