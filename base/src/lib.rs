@@ -9,6 +9,7 @@ pub mod places;
 mod queue;
 pub mod secret;
 mod sort;
+mod table;
 pub mod text;
 pub mod time;
 
@@ -16,6 +17,7 @@ pub use cancel::{Cancel, Cancelled, OnCancel};
 pub use monitor::{Monitor, lock};
 pub use queue::Queue;
 pub use sort::sort_by;
+pub use table::Table;
 
 /// The stack of a thread of which there may be thousands. The usual 2 MiB each would use up the
 /// address space of a 32-bit host.
