@@ -56,8 +56,13 @@ pub(crate) trait Doing<T> {
 
 impl<T, E: Display> Doing<T> for Result<T, E> {
     fn doing(self, action: impl Display) -> Result<T> {
-        self.map_err(|error| Error::refused(format_args!("cannot {action}: {error}")))
+        self.map_err(|error| cannot(&action, &error))
     }
+}
+
+#[inline(never)]
+fn cannot(action: &dyn Display, cause: &dyn Display) -> Error {
+    Error::refused(format_args!("cannot {action}: {cause}"))
 }
 
 /// Text from outside as one line of bounded length.

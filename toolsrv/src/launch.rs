@@ -3,13 +3,12 @@
 use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use base::{Cancel, OnCancel, text};
-use nix::libc;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
@@ -124,10 +123,7 @@ impl Launched {
 
     fn await_exit(&self) {
         let _ = self.stream.shutdown(Shutdown::Both);
-        // SAFETY: the call takes two numbers, and the child is not yet reaped.
-        let handle = unsafe { libc::syscall(libc::SYS_pidfd_open, self.child.id(), 0) };
-        // SAFETY: on success that is a new descriptor, which nothing else owns.
-        let handle = (handle >= 0).then(|| unsafe { OwnedFd::from_raw_fd(handle as i32) });
+        let handle = wait::open_process(self.child.id().cast_signed()).ok();
         wait::readable([handle.as_ref().map(AsFd::as_fd)], Some(Instant::now() + EXIT_TIME));
     }
 

@@ -18,6 +18,9 @@ mod remote;
 pub mod sandbox;
 mod server;
 mod wait;
+mod yaml;
+
+use std::thread;
 
 pub use client::{Call, Claim, Ended, Hold, Host, Listener, Pass, Paused};
 pub use error::Error;
@@ -27,4 +30,14 @@ pub use sandbox::{Folder, Rights};
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
     error::Doing::doing(base::spawn(name, work), "start a thread")
+}
+
+/// `work` is not generic, so that all callers share one copy of the code that starts a thread.
+fn spawn_scoped<'scope>(
+    scope: &'scope thread::Scope<'scope, '_>,
+    name: &str,
+    work: &'scope (dyn Fn() + Sync),
+) -> std::io::Result<()> {
+    let builder = thread::Builder::new().name(name.into()).stack_size(base::STACK_SIZE);
+    builder.spawn_scoped(scope, work).map(drop)
 }

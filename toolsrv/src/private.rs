@@ -16,6 +16,10 @@ use crate::host_lock::HostLock;
 use crate::{process, sandbox};
 
 const PREFIX: &str = "tools.";
+/// Named as the daemon's is, so that `NAMESPACE` leads plan9port's `9p` to it.
+pub const SESSION_SOCKET: &str = "ollie";
+/// Where a redial arrives.
+pub const LINK_SOCKET: &str = "link";
 
 pub struct Private {
     pub path: PathBuf,

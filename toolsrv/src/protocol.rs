@@ -22,6 +22,12 @@ pub const KEPT_OUTPUT: usize = 1 << 20;
 pub const MOST_RELAYS: usize = 256;
 /// How much of one of them is carried at a time.
 pub const RELAY_PIECE: usize = 16 << 10;
+/// Longer output is never read as content blocks.
+pub const LARGEST_BLOCKS: usize = 8 << 20;
+/// In one result.
+pub const MOST_IMAGES: usize = 16;
+/// What every provider takes.
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 /// Sent down standard input, so that the secret is in no list of arguments or variables.
 #[derive(Clone, Serialize, Deserialize)]
@@ -77,6 +83,15 @@ pub struct Image {
     pub mime_type: String,
     /// Base64.
     pub data: String,
+}
+
+impl Image {
+    /// An image that a provider refuses would stay in the history, and fail every later request.
+    pub(crate) fn is_sound(&self) -> bool {
+        IMAGE_TYPES.contains(&self.mime_type.as_str())
+            && (1..=LARGEST_BLOCKS).contains(&self.data.len())
+            && BASE64_STANDARD.decode(&self.data).is_ok()
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -157,7 +172,7 @@ impl Greeting {
     }
 
     pub fn receive(stream: impl Read) -> io::Result<Self> {
-        let greeting: Option<Self> = serde_json::from_str(&read_line(stream)?).ok();
+        let greeting: Option<Self> = serde_json::from_slice(read_line(stream)?.as_bytes()).ok();
         greeting.filter(|greeting| greeting.version == VERSION).ok_or_else(|| {
             io::Error::other(format!(
                 "{VERSION} is not olliesrv's version; restart olliesrv, or update this copy"

@@ -1,10 +1,11 @@
 //! Waiting with a deadline, on descriptors or on anything that can be cancelled.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use base::Cancel;
+use nix::errno::Errno;
 use nix::libc;
 
 /// Tells which of `sources` can be read, or have ended, once any can or the deadline has passed.
@@ -32,13 +33,22 @@ pub fn poll<const N: usize>(
     entries.map(|entry| entry.revents)
 }
 
+/// A descriptor for a process, which can be read once that has exited.
+pub fn open_process(pid: libc::pid_t) -> nix::Result<OwnedFd> {
+    let no_flags: libc::c_ulong = 0;
+    // SAFETY: the call takes two numbers, and gives a new descriptor that nothing else owns.
+    unsafe {
+        let process = libc::syscall(libc::SYS_pidfd_open, libc::c_long::from(pid), no_flags);
+        Ok(OwnedFd::from_raw_fd(Errno::result(process)? as RawFd))
+    }
+}
+
 /// Runs `work` with a switch that `cancel` throws, and that is also thrown after `limit`.
 pub fn within<T>(limit: Duration, cancel: &Cancel, work: impl FnOnce(&Cancel) -> T) -> T {
     let limited = cancel.child();
+    let timer = || _ = limited.sleep(limit).map(|()| limited.cancel());
     thread::scope(|scope| {
-        let timer = || limited.sleep(limit).map(|()| limited.cancel());
-        let builder = thread::Builder::new().name("deadline".into()).stack_size(base::STACK_SIZE);
-        if builder.spawn_scoped(scope, timer).is_err() {
+        if crate::spawn_scoped(scope, "deadline", &timer).is_err() {
             limited.cancel();
         }
         let result = work(&limited);

@@ -169,7 +169,7 @@ impl Host {
             _ => return Err(Error::refused("usage: term, kill, signal N or dismiss")),
         };
         // What a process left behind can still be signalled, and to signal nothing is no error.
-        if !self.0.state.with(|state| state.passes.contains_key(&job)) {
+        if self.0.state.with(|state| state.passes.get(&job).is_none()) {
             return Ok(());
         }
         match self.0.running_link(cancel)?.control(job, JobControl::Signal(signal), cancel) {
@@ -232,7 +232,7 @@ impl State {
     }
 
     pub(super) fn lose_running(&mut self) -> Vec<Ended> {
-        self.processes.retain(|_, process| process.is_confirmed);
+        self.processes.retain(|process| process.is_confirmed);
         let running = self.processes.iter_mut().filter(|(_, process)| process.end.is_none());
         running
             .map(|(&number, process)| process.finish(number, "lost", -1, Excerpt::default()))
@@ -288,7 +288,7 @@ impl State {
         let mut finished: Vec<_> = finished
             .map(|(number, end)| (end.last_read, number, end.output.bytes.0.len()))
             .collect();
-        finished.sort_unstable();
+        base::sort_by(&mut finished, Ord::cmp);
         for (last_read, number, length) in finished.into_iter().rev() {
             (count, bytes) = (count + 1, bytes + length);
             if last_read.elapsed() > KEPT_UNREAD

@@ -9,7 +9,7 @@ use base::{Cancel, places, secret, text};
 
 use super::link::Link;
 use super::relay::Relays;
-use super::{ENDING_TIME, Shared, State};
+use super::{ENDING_TIME, Pass, Shared, State};
 use crate::error::{Doing, Error, Result};
 use crate::launch::Launched;
 use crate::protocol::{Control, Event, GONE, Greeting, READY, VERSION};
@@ -80,8 +80,8 @@ impl Shared {
         if self.remote.is_some() {
             let kept = self.state.with(|state| {
                 // A foreground call does not outlive its link.
-                state.revoke_if(super::Pass::holds_up_turn);
-                state.passes.keys().copied().chain(state.running_jobs()).collect()
+                state.revoke_if(&Pass::holds_up_turn);
+                state.passes.values().map(Pass::job).chain(state.running_jobs()).collect()
             });
             link.ask::<()>("ctl", &Control::Keep(kept), cancel)?;
         }
@@ -223,7 +223,7 @@ impl Presence {
 impl Drop for Presence {
     fn drop(&mut self) {
         let lost = self.0.state.update(|state| {
-            state.revoke_if(|_| true);
+            state.revoke_if(&|_| true);
             state.phase = Phase::Absent;
             state.lose_running()
         });

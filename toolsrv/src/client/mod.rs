@@ -10,12 +10,11 @@ mod pass;
 mod relay;
 mod schedule;
 
-use std::collections::BTreeMap;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use base::{Cancel, Monitor, secret, text};
+use base::{Cancel, Monitor, Table, secret, text};
 use serde_json::Value;
 
 pub use self::background::Ended;
@@ -25,11 +24,13 @@ use self::link::Link;
 pub use self::pass::{Pass, Paused};
 pub use self::schedule::Claim;
 use crate::error::{Error, Result};
-use crate::protocol::{Control, Greeting, JobControl, JobId, Order, Output, Returned};
+use crate::protocol::{
+    Control, Greeting, Image, JobControl, JobId, MOST_IMAGES, Order, Output, Returned,
+};
 use crate::question::{self, Answer, Question};
 use crate::remote::Remote;
 use crate::sandbox::{Folder, Rights};
-use crate::{Survey, server, wait};
+use crate::{Survey, wait};
 
 /// How long toolsrv gets to end processes, when nobody could cancel the wait.
 const ENDING_TIME: Duration = Duration::from_secs(6);
@@ -79,9 +80,9 @@ struct State {
     last_busy: Option<Instant>,
     last_job: JobId,
     /// The calls of which a process may still live.
-    passes: BTreeMap<JobId, Pass>,
+    passes: Table<JobId, Pass>,
     last_number: u32,
-    processes: BTreeMap<u32, Process>,
+    processes: Table<u32, Process>,
 }
 
 impl Host {
@@ -192,8 +193,8 @@ impl Host {
         }
         output.text.truncate(text::head(&output.text, order.output_limit).len());
         if self.0.remote.is_some() {
-            output.images.retain(server::is_sound_image);
-            output.images.truncate(server::MOST_IMAGES);
+            output.images.retain(Image::is_sound);
+            output.images.truncate(MOST_IMAGES);
         }
         Ok(output)
     }
@@ -202,8 +203,8 @@ impl Host {
     /// hears nothing of them.
     pub fn end_agent(&self, agent_id: &str) {
         let is_absent = self.0.state.update(|state| {
-            state.processes.retain(|_, process| process.agent_id != agent_id);
-            state.revoke_if(|pass| pass.agent_id() == agent_id);
+            state.processes.retain(|process| process.agent_id != agent_id);
+            state.revoke_if(&|pass| pass.agent_id() == agent_id);
             matches!(state.phase, Phase::Absent)
         });
         if !is_absent {

@@ -114,13 +114,17 @@ impl Drop for Paused {
 
 impl State {
     pub(super) fn revoke(&mut self, job: JobId) {
-        self.revoke_if(|pass| pass.job() == job);
+        self.revoke_if(&|pass| pass.job() == job);
     }
 
-    pub(super) fn revoke_if(&mut self, is_over: impl Fn(&Pass) -> bool) {
-        for (_, pass) in self.passes.extract_if(.., |_, pass| is_over(pass)) {
-            pass.0.is_live.store(false, Ordering::SeqCst);
-            self.last_busy = Some(Instant::now());
-        }
+    pub(super) fn revoke_if(&mut self, is_over: &dyn Fn(&Pass) -> bool) {
+        self.passes.retain(|pass| {
+            let is_over = is_over(pass);
+            if is_over {
+                pass.0.is_live.store(false, Ordering::SeqCst);
+                self.last_busy = Some(Instant::now());
+            }
+            !is_over
+        });
     }
 }

@@ -53,8 +53,7 @@ fn carry(client: &Client, number: u64, listener: &Weak<dyn Listener>) -> p9::Res
         over.cancel();
     };
     std::thread::scope(|threads| {
-        let builder = std::thread::Builder::new().name("relay".into());
-        builder.stack_size(base::STACK_SIZE).spawn_scoped(threads, to_tool)?;
+        crate::spawn_scoped(threads, "relay", &to_tool)?;
         let how = loop {
             match file.read() {
                 // A tool that has only stopped sending still gets its replies.

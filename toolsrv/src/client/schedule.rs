@@ -92,10 +92,7 @@ fn run_each(
     thread::scope(|scope| {
         for _ in 1..count.min(MOST_AT_ONCE) {
             // With fewer threads than asked for, the same work is only slower.
-            let _ = thread::Builder::new()
-                .name("call".into())
-                .stack_size(base::STACK_SIZE)
-                .spawn_scoped(scope, work);
+            let _ = crate::spawn_scoped(scope, "call", &work);
         }
         work();
     });

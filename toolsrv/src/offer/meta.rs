@@ -43,7 +43,7 @@ pub struct Mistake {
 
 impl Meta {
     pub fn parse(name: &str, source: &str, setting: &Setting<'_>) -> Result<Self, Mistake> {
-        let value: Value = serde_json::from_str(source).map_err(|error| {
+        let value: Value = serde_json::from_slice(source.as_bytes()).map_err(|error| {
             let message = error.to_string();
             let cause = message.split(" at line ").next().unwrap_or_default();
             Mistake { line: error.line().max(1), cause: format!("not valid JSON: {cause}") }

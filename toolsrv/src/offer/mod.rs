@@ -107,7 +107,7 @@ impl Survey {
         self.tools.retain(|tool| is_name(&tool.name) && tool.args["properties"].is_object());
         self.tools.retain(|tool| meta::is_language(&tool.output_format));
         self.skills.retain(|skill| skills::is_skill_name(&skill.name));
-        self.tools.sort_by(|left, right| left.name.cmp(&right.name));
+        base::sort_by(&mut self.tools, |left, right| left.name.cmp(&right.name));
         self.tools.dedup_by(|left, right| left.name == right.name);
         project::bound(&mut self.instructions);
         let descriptions = self.skills.iter_mut().map(|skill| &mut skill.description);

@@ -1,9 +1,8 @@
 //! Finding tools. Nothing is cached, so a change to a tools folder counts from the next look.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use base::{bundled, files, places};
+use base::{Table, bundled, files, places};
 
 use super::meta::{Meta, Mistake};
 use super::{Setting, Tool, is_name, sources};
@@ -20,18 +19,18 @@ pub enum Launch {
 
 /// Every tool on offer, by name.
 pub fn list_tools(setting: &Setting<'_>, problems: &mut Vec<String>) -> Vec<Tool> {
-    let mut tools = BTreeMap::new();
+    let mut tools = Table::default();
     let folders = sources::tool_folders();
     for folder in places_to_look(&folders) {
         for name in names_in(folder, problems) {
-            if !tools.contains_key(&name)
+            if tools.get(&name).is_none()
                 && let Some((tool, _)) = load(folder, &name, setting, problems)
             {
                 tools.insert(name, tool);
             }
         }
     }
-    tools.into_values().collect()
+    tools.into_iter().map(|(_, tool)| tool).collect()
 }
 
 /// The tool that [`list_tools`] would give for `name`, found without listing a folder.

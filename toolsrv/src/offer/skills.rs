@@ -1,34 +1,33 @@
 //! Skills: folders with a `SKILL.md` in the Agent Skills format.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use base::{bundled, text};
-use yaml_rust2::parser::{Event, Parser};
+use base::{Table, bundled, text};
 
 use super::project::Project;
 use super::{Skill, sources};
 use crate::error::{Error, line};
 use crate::sandbox::Rights;
+use crate::yaml::{self, Node, Value};
 
 const LARGEST_SKILL: usize = 128 * 1024;
 const MOST_SKILLS_A_FOLDER: usize = 500;
 
 pub fn list_skills(project: Option<&Project<'_>>, problems: &mut Vec<String>) -> Vec<Skill> {
-    let mut skills = BTreeMap::new();
-    for_each_skill(project, |found| match found {
-        Ok(Found { skill, .. }) => drop(skills.entry(skill.name.clone()).or_insert(skill)),
+    let mut skills = Table::default();
+    for_each_skill(project, &mut |found| match found {
+        Ok(Found { skill, .. }) => _ = skills.get_or_insert_with(skill.name.clone(), || skill),
         Err(problem) => problems.push(problem),
     });
-    skills.into_values().collect()
+    skills.into_iter().map(|(_, skill)| skill).collect()
 }
 
 /// A skill's Markdown, led by its folder if it has one.
 pub fn skill_text(rights: &Rights, name: &str) -> Result<String, Error> {
     let (mut names, mut text) = (Vec::new(), None);
-    for_each_skill(Some(&Project::around(rights)), |found| match found {
+    for_each_skill(Some(&Project::around(rights)), &mut |found| match found {
         Ok(Found { skill, folder, body }) if skill.name == name && text.is_none() => {
             let lead =
                 folder.map(|folder| format!("This skill's folder: {}\n\n", folder.display()));
@@ -53,7 +52,7 @@ struct Found {
 }
 
 /// Visits every skill, or what is wrong with it. Of two with one name the winner comes first.
-fn for_each_skill(project: Option<&Project<'_>>, mut visit: impl FnMut(Result<Found, String>)) {
+fn for_each_skill(project: Option<&Project<'_>>, visit: &mut dyn FnMut(Result<Found, String>)) {
     let mut visit_folder = |root: &Path, open: &dyn Fn(&Path) -> io::Result<File>| {
         for name in sources::names(root).unwrap_or_default().iter().take(MOST_SKILLS_A_FOLDER) {
             let folder = root.join(name);
@@ -106,35 +105,28 @@ fn parse(folder_name: &str, source: &str) -> Result<Found, String> {
     Ok(Found { skill, folder: None, body: body[1..].concat() })
 }
 
-/// The top-level scalars. Events are read, and no tree built, so that aliases cannot multiply.
+/// The top-level texts.
 fn yaml_fields(front: &str) -> Option<Vec<(String, String)>> {
-    let mut parser = Parser::new_from_str(front);
-    let (mut nodes, mut depth) = (Vec::new(), 0);
-    loop {
-        match parser.next_token().ok()?.0 {
-            Event::StreamEnd => break,
-            Event::Scalar(text, ..) if depth == 1 => nodes.push(text),
-            Event::Alias(_) if depth == 1 => nodes.push(String::new()),
-            Event::MappingStart(..) | Event::SequenceStart(..) => {
-                nodes.extend((depth == 1).then(String::new));
-                depth += 1;
-            }
-            Event::MappingEnd | Event::SequenceEnd => depth -= 1,
-            _ => {}
-        }
-    }
-    let pairs = nodes.as_chunks::<2>().0.iter().cloned();
-    Some(pairs.map(|[key, value]| (key, value)).collect())
+    let Value::Map(pairs) = yaml::parse(front).ok()?.into_iter().next()?.value else { return None };
+    let texts = |(key, value): (Node, Node)| match (key.value, value.value) {
+        (Value::Text(key), Value::Text(value)) => Some((key, value)),
+        _ => None,
+    };
+    Some(pairs.into_iter().filter_map(texts).collect())
 }
 
 /// Many published skills are not quite YAML: `description: Use when: …` has a colon too many.
+/// Those with aliases, which our reader refuses, come here too.
 fn loose_fields(front: &[&str]) -> Vec<(String, String)> {
     let mut fields: Vec<(String, String)> = Vec::new();
     for line in front {
         match (line.split_once(':'), fields.last_mut()) {
             (_, Some((_, value))) if line.starts_with([' ', '\t']) => value.push_str(line),
             (Some((key, value)), _) => {
-                let value = value.trim().trim_start_matches(['>', '|']).trim_matches(['"', '\'']);
+                let value = value.trim();
+                let block =
+                    value.strip_prefix(['>', '|']).map(|rest| rest.trim_start_matches(['-', '+']));
+                let value = block.unwrap_or(value).trim_matches(['"', '\'']);
                 fields.push((key.trim().to_owned(), value.to_owned()));
             }
             _ => {}
@@ -153,6 +145,7 @@ mod tests {
             "---\nname: pdf\ndescription: \"Use when: a PDF\"\n---\nBody",
             "\n--- \nName: 'pdf'\nmetadata:\n  name: other\nDescription: >\n  Use when:\n  a PDF\n---\nBody",
             "---\ndescription: Use when: a PDF\n---\nBody",
+            "---\nmetadata: {a: &x 1, b: *x}\ndescription: >-\n  Use when:\n  a PDF\n---\nBody",
         ];
         for source in sources {
             let Found { skill, body, .. } = parse("pdf", source).unwrap();

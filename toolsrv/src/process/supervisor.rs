@@ -51,7 +51,7 @@ pub fn supervise(
         let [ruleset, folder] = sandbox.descriptors();
         let kept = [control, tenancy, signals.as_fd(), ruleset, folder];
         // SAFETY: no value that owns another descriptor is used or dropped in this process.
-        unsafe { close_all_but(kept.map(|kept| kept.as_raw_fd())) };
+        unsafe { close_all_but(&kept.map(|kept| kept.as_raw_fd())) };
         while let Some(plan) = Plan::receive(control) {
             // What came between commands was not meant for this one.
             while signals.read_signal()?.is_some() {}
@@ -98,14 +98,17 @@ fn rename(title_room: usize) {
 
 /// # Safety
 /// Nothing may use or drop any other descriptor afterwards.
-pub unsafe fn close_all_but<const N: usize>(mut kept: [RawFd; N]) {
-    kept.sort_unstable();
-    let firsts = [0].into_iter().chain(kept.map(|kept| kept + 1));
-    let lasts = kept.map(|kept| kept - 1).into_iter().chain([RawFd::MAX]);
-    for (first, last) in firsts.zip(lasts).filter(|(first, last)| first <= last) {
-        // SAFETY: the caller's promise.
-        unsafe { close_range(first, last) };
+pub unsafe fn close_all_but(kept: &[RawFd]) {
+    let mut first = 0;
+    while let Some(&next) = kept.iter().filter(|&&kept| kept >= first).min() {
+        if next > first {
+            // SAFETY: the caller's promise.
+            unsafe { close_range(first, next - 1) };
+        }
+        first = next + 1;
     }
+    // SAFETY: the caller's promise.
+    unsafe { close_range(first, RawFd::MAX) };
 }
 
 /// # Safety

@@ -10,9 +10,8 @@ use std::process::{Command, Stdio};
 use base::places;
 
 use crate::error::{Doing, Error, Result};
-use crate::private;
+use crate::private::{self, LINK_SOCKET};
 use crate::protocol::{GONE, Greeting, READY};
-use crate::server::LINK_SOCKET;
 
 /// Says that the shell is gone, so that the greeting and its secret can be sent.
 pub const WAITING: &str = "ollie-attach";

@@ -3,13 +3,12 @@
 //! A copy is named by the state of its files. Before each use the daemon names the one that it
 //! means, so an edit counts at once there too, and an unchanged one is never sent twice.
 
-use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use base::{files, places, secret, text};
+use base::{Table, files, places, secret, text};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Doing, Error, Result};
@@ -40,22 +39,21 @@ pub struct Piece {
 }
 
 /// Each file's path in the copy, and where it is here.
-type Listing = BTreeMap<String, (PathBuf, Metadata)>;
+type Listing = Vec<(String, PathBuf, Metadata)>;
 
 pub fn send(take: &dyn Fn(&Step) -> Result<bool>) -> Result<()> {
     let mut listing = list()?;
-    let states: Vec<_> = listing
-        .iter()
-        .map(|(name, (_, file))| (name, file.len(), file.ino(), file.ctime(), file.ctime_nsec()))
-        .collect();
-    let stamp = text::fingerprint(format!("{states:?}").as_bytes());
+    let state = |(name, _, file): &(String, PathBuf, Metadata)| {
+        format!("{name}\0{} {} {} {}\0", file.len(), file.ino(), file.ctime(), file.ctime_nsec())
+    };
+    let stamp = text::fingerprint(listing.iter().map(state).collect::<String>().as_bytes());
     if take(&Step::Use { stamp })? {
         return Ok(());
     }
     let draft = text::fingerprint(secret::random().doing("make a name")?.as_bytes());
     let (mut pieces, mut room) = (Vec::new(), BATCH);
-    listing.retain(|name, (path, _)| name == POLICY || !is_withheld(path));
-    for (name, (path, details)) in listing {
+    listing.retain(|(name, path, _)| name == POLICY || !is_withheld(path));
+    for (name, path, details) in listing {
         let reading = format!("read {}", path.display());
         let file = sources::open(&path).doing(&reading)?;
         if !file
@@ -92,21 +90,21 @@ fn list() -> Result<Listing> {
     let policy = places::config().join(POLICY);
     let details =
         files::optional(policy.metadata()).doing(format_args!("read {}", policy.display()))?;
-    listing.extend(details.map(|details| (POLICY.to_owned(), (policy, details))));
+    listing.extend(details.map(|details| (POLICY.to_owned(), policy, details)));
     for (kind, folders) in
         [("tools", sources::tool_folders()), ("skills", sources::skill_folders())]
     {
         // Folders are merged by their top names, and the first to have one wins, as it does here.
-        let mut tops = BTreeMap::new();
+        let mut tops = Table::default();
         for folder in folders.iter().filter_map(|folder| folder.canonicalize().ok()) {
             for name in sources::names(&folder).unwrap_or_default() {
-                tops.entry(format!("{kind}/{name}")).or_insert(folder.join(name));
+                tops.get_or_insert_with(format!("{kind}/{name}"), || folder.join(name));
             }
         }
         tops.into_iter().for_each(|(name, path)| add(&mut listing, name, path, 0));
     }
     if listing.len() > MOST_FILES
-        || listing.values().map(|(_, file)| file.len()).sum::<u64>() > MOST_BYTES
+        || listing.iter().map(|(.., file)| file.len()).sum::<u64>() > MOST_BYTES
     {
         return Err(Error::refused(format_args!(
             "the tools and skills folders are too large to copy: the limit is {MOST_FILES} files and {} MiB",
@@ -124,7 +122,7 @@ fn add(listing: &mut Listing, name: String, path: PathBuf, depth: usize) {
         return;
     }
     match real.metadata() {
-        Ok(details) if details.is_file() => drop(listing.insert(name, (real, details))),
+        Ok(details) if details.is_file() => listing.push((name, real, details)),
         Ok(details) if details.is_dir() && (real == path || !is_withheld(&real)) => {
             for child in sources::names(&real).unwrap_or_default() {
                 add(listing, format!("{name}/{child}"), real.join(child), depth + 1);

@@ -131,7 +131,7 @@ impl Folder {
     pub(super) fn projects(&self) -> Vec<&str> {
         let pinned = self.pins.iter().map(|pin| pin.folder.as_str());
         let mut folders: Vec<&str> = pinned.chain([self.origin(), self.path()]).collect();
-        folders.sort_unstable();
+        base::sort_by(&mut folders, Ord::cmp);
         folders.dedup();
         folders
     }

@@ -1,6 +1,5 @@
 //! Keeps what was worked out from the file system until the files that it rests on change.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -8,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use base::lock;
+use base::{Table, lock};
 
 use super::Error;
 
@@ -27,9 +26,9 @@ struct Entry<K, V> {
 /// Paths, each as it was just before it was used. Checking costs one `lstat` for each.
 #[derive(Default)]
 pub struct Watch {
-    stamps: BTreeMap<OsString, Stamp>,
+    stamps: Table<OsString, Stamp>,
     /// Names that were looked up, by folder, until [`Watch::settle`].
-    names: BTreeMap<OsString, BTreeMap<OsString, Stamp>>,
+    names: Table<OsString, Table<OsString, Stamp>>,
     /// Something changed so lately that a second change could get the same time.
     too_recent: bool,
 }
@@ -73,16 +72,17 @@ impl Watch {
     /// Notices if `path` appears, goes, or comes to name another file.
     pub fn identity(&mut self, path: &Path) {
         let stamp = || Stamp::new(fs::symlink_metadata(path).ok().as_ref(), false);
-        self.stamps.entry(path.into()).or_insert_with(stamp);
+        self.stamps.get_or_insert_with(path.into(), stamp);
     }
 
     /// Like [`Watch::identity`], for a caller that has just looked.
     pub fn seen(&mut self, path: &Path, file: Option<&Metadata>) {
-        let names = self.names.entry(path.parent().unwrap_or(path).into()).or_default();
+        let names =
+            self.names.get_or_insert_with(path.parent().unwrap_or(path).into(), Table::default);
         // A new link may well get the inode number of the one that it replaces.
-        names
-            .entry(path.into())
-            .or_insert(Stamp::new(file, file.is_some_and(Metadata::is_symlink)));
+        names.get_or_insert_with(path.into(), || {
+            Stamp::new(file, file.is_some_and(Metadata::is_symlink))
+        });
     }
 
     /// Also notices a change to a file's text or to a folder's entries.
@@ -104,9 +104,9 @@ impl Watch {
             if is_watched || names.len() > 2 && is_quiet() {
                 self.content(Path::new(&folder));
             } else {
-                names
-                    .into_iter()
-                    .for_each(|(path, stamp)| _ = self.stamps.entry(path).or_insert(stamp));
+                for (path, stamp) in names {
+                    self.stamps.get_or_insert_with(path, || stamp);
+                }
             }
         }
     }

@@ -200,9 +200,7 @@ impl Merged {
             Network::Open => false,
             Network::Off => policy.network_enabled == Some(true),
             Network::Only(ports) => {
-                policy.network_unrestricted == Some(true)
-                    || !wanted.connect.is_subset(&ports.connect)
-                    || !wanted.bind.is_subset(&ports.bind)
+                policy.network_unrestricted == Some(true) || wanted.within(ports) != *wanted
             }
         };
         if policy.network_enabled == Some(false) {
@@ -211,10 +209,7 @@ impl Merged {
             self.network = match &self.network {
                 Network::Off => Network::Off,
                 Network::Open => Network::Only(wanted.clone()),
-                Network::Only(ports) => Network::Only(Ports {
-                    connect: &ports.connect & &wanted.connect,
-                    bind: &ports.bind & &wanted.bind,
-                }),
+                Network::Only(ports) => Network::Only(wanted.within(ports)),
             };
         }
         asks_more

@@ -20,7 +20,6 @@ mod policy;
 mod report;
 mod rules;
 mod template;
-mod yaml;
 
 use std::ffi::OsString;
 use std::io;
@@ -33,19 +32,20 @@ use nix::libc;
 use serde::{Deserialize, Serialize};
 
 use access::Access;
-pub use environment::bypass_environment;
+pub(crate) use environment::bypass_environment;
 use filter::Filter;
 pub use folder::Folder;
 use fresh::{Cache, Watch};
-pub use guards::runtime_folder;
+pub(crate) use guards::runtime_folder;
 use layout::Layout;
-pub use merge::use_policy_file;
+pub(crate) use merge::use_policy_file;
 pub use owner::is_owner;
 use policy::Network;
-pub use report::{check, notes};
+pub use report::check;
+pub(crate) use report::notes;
 
 /// One agent's confinement, ready to be entered by any number of processes.
-pub struct Sandbox {
+pub(crate) struct Sandbox {
     ruleset: OwnedFd,
     filter: Option<Filter>,
     working_folder: OwnedFd,
@@ -64,7 +64,7 @@ pub struct Rights {
 }
 
 /// What toolsrv itself gives a tool.
-pub struct Grants<'a> {
+pub(crate) struct Grants<'a> {
     pub temporary: &'a Path,
     /// Folders of tools, skills and our programs. No tool can change them, so a project's own
     /// skills do not belong here.
@@ -184,7 +184,7 @@ impl Error {
 }
 
 /// Whether we may read `path` on an agent's behalf: it leads to what the agent's tools could read.
-pub fn may_read(rights: &Rights, path: &Path) -> bool {
+pub(crate) fn may_read(rights: &Rights, path: &Path) -> bool {
     let (Ok(layout), Ok(path)) = (Layout::cached(rights), path.canonicalize()) else {
         return false;
     };
@@ -194,7 +194,7 @@ pub fn may_read(rights: &Rights, path: &Path) -> bool {
 
 /// Whether a path without links is one that no agent may read, in whatever folder it works.
 /// True when unsure.
-pub fn is_secret(path: &Path) -> bool {
+pub(crate) fn is_secret(path: &Path) -> bool {
     let folder = Folder::open("/");
     let rights = folder.map(|folder| Rights { folder, read_only: true, trusted: Vec::new() });
     !rights.and_then(|rights| Layout::cached(&rights)).is_ok_and(|layout| {

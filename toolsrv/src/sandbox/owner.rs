@@ -3,7 +3,7 @@
 //! A tool is marked with a hard `RLIMIT_LOCKS` of 0. Linux has ignored that limit since 2.4.25, every
 //! descendant inherits it, and raising it takes a capability that no sandbox has.
 
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::{fs, io, ptr};
 
@@ -13,6 +13,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, sockopt};
 use nix::sys::stat::fstat;
 use nix::unistd::geteuid;
+
+use crate::wait::open_process;
 
 /// Whether the process that dialled has our uid and is outside any sandbox. False when unsure.
 pub fn is_owner(peer: &UnixStream) -> bool {
@@ -62,15 +64,6 @@ pub fn is_marked(pid: pid_t) -> io::Result<bool> {
 
 fn has_exited(process: &OwnedFd) -> io::Result<bool> {
     Ok(poll(&mut [PollFd::new(process.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO)? > 0)
-}
-
-fn open_process(pid: pid_t) -> io::Result<OwnedFd> {
-    let no_flags: libc::c_ulong = 0;
-    // SAFETY: the call takes two numbers, and gives a new descriptor that nothing else owns.
-    unsafe {
-        let process = libc::syscall(libc::SYS_pidfd_open, libc::c_long::from(pid), no_flags);
-        Ok(OwnedFd::from_raw_fd(Errno::result(process)? as RawFd))
-    }
 }
 
 fn holds_other_end(pid: pid_t, peer: &UnixStream) -> io::Result<bool> {

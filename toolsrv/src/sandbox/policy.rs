@@ -1,6 +1,5 @@
 //! One policy file, as written.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,7 +7,7 @@ use base::text;
 
 use super::Error;
 use super::access::Access;
-use super::yaml::{self, Mistake, Node, Value};
+use crate::yaml::{self, Mistake, Node, Value};
 
 #[derive(Default)]
 pub struct Policy {
@@ -29,13 +28,13 @@ pub struct Entry {
     line: usize,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Ports {
-    pub connect: BTreeSet<u16>,
-    pub bind: BTreeSet<u16>,
+    pub connect: Vec<u16>,
+    pub bind: Vec<u16>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Network {
     Off,
     Only(Ports),
@@ -103,6 +102,19 @@ impl Policy {
             }
         }
         Ok(())
+    }
+}
+
+impl Ports {
+    /// Those that `allowed` has too.
+    pub fn within(&self, allowed: &Ports) -> Ports {
+        let common = |ours: &[u16], theirs: &[u16]| {
+            ours.iter().copied().filter(|port| theirs.contains(port)).collect()
+        };
+        Ports {
+            connect: common(&self.connect, &allowed.connect),
+            bind: common(&self.bind, &allowed.bind),
+        }
     }
 }
 

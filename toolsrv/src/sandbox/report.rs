@@ -98,7 +98,9 @@ pub fn notes(rights: &Rights) -> Vec<String> {
         Network::Open => None,
         Network::Off => Some("The sandbox gives tools no network.".to_owned()),
         Network::Only(ports) => {
-            let ports = Vec::from_iter(&ports.connect);
+            let mut ports = ports.connect.clone();
+            base::sort_by(&mut ports, Ord::cmp);
+            ports.dedup();
             Some(format!("The sandbox lets tools connect only to these TCP ports: {ports:?}."))
         }
     };

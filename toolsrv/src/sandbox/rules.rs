@@ -32,7 +32,8 @@ pub fn abi() -> Result<usize, Error> {
     // SAFETY: asked for its version, the call touches no memory.
     let version =
         unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, nothing, nothing, ask_version) };
-    let cause = match Errno::result(version).map(|version| (version as usize).min(abi_cap())) {
+    let cap = places::limit("OLLIE_LANDLOCK_ABI", usize::MAX);
+    let cause = match Errno::result(version).map(|version| (version as usize).min(cap)) {
         Ok(0) => "OLLIE_LANDLOCK_ABI is 0; unset it",
         Ok(abi) => return Ok(abi),
         Err(Errno::EOPNOTSUPP) => "it is turned off; add landlock to the kernel's lsm= parameter",
@@ -42,10 +43,6 @@ pub fn abi() -> Result<usize, Error> {
         }
     };
     Err(Error::NoLandlock(cause.into()))
-}
-
-pub fn abi_cap() -> usize {
-    places::limit("OLLIE_LANDLOCK_ABI", usize::MAX)
 }
 
 pub fn build(abi: usize, layout: &Layout, watch: &mut Watch) -> Result<OwnedFd, Error> {

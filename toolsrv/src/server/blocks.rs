@@ -1,15 +1,8 @@
 //! Output in the form of MCP's content blocks.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
-use crate::protocol::{Image, Output};
-
-/// Longer output is taken as text.
-pub const LARGEST: usize = 8 << 20;
-pub const MOST_IMAGES: usize = 16;
-/// What every provider takes.
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+use crate::protocol::{Image, MOST_IMAGES, Output};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,7 +35,7 @@ pub fn parse(output: &[u8]) -> Option<Output> {
                 data.retain(|character| !character.is_ascii_whitespace());
                 let image =
                     Image { mime_type: mime_type.to_lowercase().replace("jpg", "jpeg"), data };
-                if images.len() < MOST_IMAGES && is_sound_image(&image) {
+                if images.len() < MOST_IMAGES && image.is_sound() {
                     images.push(image);
                 } else {
                     texts.push(format!(
@@ -56,13 +49,6 @@ pub fn parse(output: &[u8]) -> Option<Output> {
     }
     let is_blank = texts.is_empty() && images.is_empty();
     (!is_blank).then(|| Output { text: texts.join("\n"), images, failed: is_error })
-}
-
-/// An image that a provider refuses would stay in the history, and fail every later request.
-pub fn is_sound_image(image: &Image) -> bool {
-    IMAGE_TYPES.contains(&image.mime_type.as_str())
-        && (1..=LARGEST).contains(&image.data.len())
-        && BASE64_STANDARD.decode(&image.data).is_ok()
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use super::pump::{Outcome, Pump, Streams};
 use super::{Server, blocks};
 use crate::error::{Doing, Error, Result};
 use crate::process::Exit;
-use crate::protocol::{Order, Output, Returned, Status};
+use crate::protocol::{LARGEST_BLOCKS, Order, Output, Returned, Status};
 
 pub fn run(server: &'static Server, job: &Arc<Job>, order: &Order) -> Result<Returned> {
     let found = Found::by(order)?;
@@ -32,7 +32,7 @@ fn run_in_turn(
     let mut captures =
         [(); 2].map(|()| Capture::new(order.output_limit, &prepared.temporary, &server.spills));
     if !found.tool.plain_output {
-        captures[0].hold_json(blocks::LARGEST);
+        captures[0].hold_json(LARGEST_BLOCKS);
     }
     let mut pump = launch(server, job, order, &prepared, Streams::Apart)?;
     let deadline = order.timeout.and_then(|timeout| Instant::now().checked_add(timeout));

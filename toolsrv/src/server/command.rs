@@ -1,11 +1,12 @@
 //! From an order to what is executed: the program, its environment and its sandbox.
 
-use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use base::Table;
 
 use super::Server;
 use crate::error::{Error, Result};
@@ -47,7 +48,8 @@ impl Found {
         let inherited = unconfined.as_deref().unwrap_or(sandbox.environment()).iter();
         let inherited = inherited.map(|(name, value)| (name.as_os_str(), value.as_os_str()));
         let of_session = order.env.iter().map(|(name, value)| (name.as_ref(), value.as_ref()));
-        let mut variables: BTreeMap<&OsStr, &OsStr> = inherited.chain(of_session).collect();
+        let mut variables = Table::<&OsStr, &OsStr>::default();
+        inherited.chain(of_session).for_each(|(name, value)| variables.insert(name, value));
         let mut path = variables.get(OsStr::new("PATH")).map(|&path| path.to_owned());
         if order.bypass {
             path = path.map(|path| without_agents_folders(&path, order.rights.folder.path()));
@@ -66,7 +68,7 @@ impl Found {
             ("OLLIE_AGENT_ID", order.agent_id.as_ref()),
             ("OLLIE_UNAME", order.pass.as_ref()),
         ];
-        variables.extend(ours.map(|(name, value)| (name.as_ref(), value)));
+        ours.into_iter().for_each(|(name, value)| variables.insert(name.as_ref(), value));
 
         let pair = |(name, value): (&OsStr, &OsStr)| c_string(&[name, "=".as_ref(), value]);
         let words = self.words(&search_path);

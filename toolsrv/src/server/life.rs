@@ -15,15 +15,13 @@ use nix::sys::socket::{getsockopt, sockopt};
 use p9::server::{Auth, Claim};
 use p9::tree::Node;
 
-use super::{SESSION_SOCKET, Server, tree};
+use super::{Server, tree};
 use crate::error::{Doing, Error, Result};
-use crate::private::Private;
+use crate::private::{LINK_SOCKET, Private, SESSION_SOCKET};
 use crate::process::{self, reaper};
 use crate::protocol::{Event, Greeting, READY};
 use crate::wait::{poll, readable};
 
-/// Where a redial arrives, in the private folder.
-pub const LINK_SOCKET: &str = "link";
 const WAIT_FOR_FIRST_CLIENT: Duration = Duration::from_secs(60);
 const MOST_STRANGERS: usize = 8;
 
@@ -54,7 +52,7 @@ struct Clients {
 
 pub fn run(reach: Reach) -> Result<()> {
     // SAFETY: nothing has been opened yet, so these can only be what our parent let slip.
-    unsafe { process::close_all_but([0, 1, 2]) };
+    unsafe { process::close_all_but(&[0, 1, 2]) };
     // Ctrl-C at the daemon's terminal is the daemon's to act on.
     let _ = nix::unistd::setsid();
     let signals = reaper::take_charge().doing("take charge of signals")?;

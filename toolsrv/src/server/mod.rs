@@ -11,30 +11,25 @@ mod pump;
 mod relay;
 mod tree;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use base::{Cancel, Monitor, files, lock};
+use base::{Cancel, Monitor, Table, files, lock};
 
-pub(crate) use self::blocks::{MOST_IMAGES, is_sound_image};
 use self::capture::Spills;
 use self::job::Job;
-pub use self::life::{LINK_SOCKET, Reach, run};
+pub use self::life::{Reach, run};
 use self::locks::Writers;
 use self::relay::Relay;
 use crate::error::{Doing, Result};
 use crate::private::{self, Private};
 use crate::protocol::{Event, Greeting, JobId};
 
-/// Named as the daemon's is, so that `NAMESPACE` leads plan9port's `9p` to it.
-const SESSION_SOCKET: &str = "ollie";
-
 struct Server {
     greeting: Greeting,
     private: Private,
-    jobs: Mutex<BTreeMap<JobId, Arc<Job>>>,
+    jobs: Mutex<Table<JobId, Arc<Job>>>,
     /// What the daemon has yet to be told.
     events: Monitor<Vec<Event>>,
     writers: Writers,
@@ -75,7 +70,7 @@ impl Server {
         for &id in kept {
             self.job(id).map_or_else(|| self.tell(Event::Gone(id)), |job| job.retell(self));
         }
-        self.relay.unopened().into_keys().for_each(|number| self.tell(Event::Dialled(number)));
+        self.relay.unopened().iter().for_each(|(&number, _)| self.tell(Event::Dialled(number)));
     }
 
     fn end_agent(&self, agent_id: &str, cancel: &Cancel) -> Result<()> {
@@ -99,6 +94,6 @@ impl Server {
     }
 
     fn session_socket(&self) -> PathBuf {
-        self.private.path.join(SESSION_SOCKET)
+        self.private.path.join(private::SESSION_SOCKET)
     }
 }

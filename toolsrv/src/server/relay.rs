@@ -3,14 +3,13 @@
 //! Nothing is buffered here: each read and write of a connection is one 9P request, which waits on
 //! its own. So a connection that stalls holds up no other.
 
-use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use base::{OnCancel, lock};
+use base::{OnCancel, Table, lock};
 use p9::tree::{Reply, Request};
 
 use crate::protocol::{MOST_RELAYS, RELAY_PIECE};
@@ -20,7 +19,7 @@ pub struct Relay {
     issued: AtomicU64,
     /// Those that the daemon has yet to open. After that its fid alone keeps one, so that a clunk
     /// or a dropped link hangs up on the tool.
-    unopened: Mutex<BTreeMap<u64, Arc<Connection>>>,
+    unopened: Mutex<Table<u64, Arc<Connection>>>,
     /// Counts the connections by its clones.
     seats: Arc<()>,
 }
@@ -45,7 +44,7 @@ impl Relay {
         lock(&self.unopened).get(&number).cloned()
     }
 
-    pub fn unopened(&self) -> BTreeMap<u64, Arc<Connection>> {
+    pub fn unopened(&self) -> Table<u64, Arc<Connection>> {
         lock(&self.unopened).clone()
     }
 

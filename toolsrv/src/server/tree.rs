@@ -150,7 +150,7 @@ fn decode<Q: DeserializeOwned>(text: &str, request: &Request<'_>) -> p9::Result<
     if !request.is_read() {
         return Err(p9::Error::refused("nobody waits for the answer"));
     }
-    serde_json::from_str(text).map_err(p9::Error::refused)
+    serde_json::from_slice(text.as_bytes()).map_err(p9::Error::refused)
 }
 
 /// Cancellation too goes in the reply. As 9P's own error it would leave the request to run again.
