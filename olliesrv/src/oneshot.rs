@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use base::{Cancel, bundled, places, text};
+use base::{Cancel, text};
 use serde_json::{Map, Value};
 
 use crate::backend::{
     Backends, Error, ErrorKind, Generation, ModelListing, Observer, Request, Stop, Usage,
 };
 use crate::message::Message;
+use crate::profile;
 
 /// How much of a file `complete` shows on each side of the caret, in bytes.
 const PREFIX_LIMIT: usize = 6000;
@@ -182,7 +183,7 @@ impl Observer for Relay<'_> {
 }
 
 fn object(request: &str) -> serde_json::Result<Map<String, Value>> {
-    serde_json::from_str(request.trim_start_matches('\u{feff}'))
+    serde_json::from_slice(request.trim_start_matches('\u{feff}').as_bytes())
 }
 
 fn invalid(message: impl AsRef<str>) -> Error {
@@ -190,10 +191,10 @@ fn invalid(message: impl AsRef<str>) -> Error {
 }
 
 fn system_prompt(name: &str) -> Result<String, Error> {
-    let path = places::config().join("prompts").join(name);
-    let own =
-        text::read(&path).map_err(|error| Error::config(format!("{}: {error}", path.display())))?;
-    Ok(own.unwrap_or_else(|| bundled::PROMPTS.get(name).unwrap_or_default().into()))
+    profile::prompt(name).map_err(|error| match error {
+        crate::error::Error::Config(cause) => Error::config(cause),
+        other => Error::config(other.to_string()),
+    })
 }
 
 /// Takes away what models add though they are told not to: a fence, and the code around the caret.

@@ -1,12 +1,10 @@
 //! The models that a provider offers. A list is fetched on a thread of its own, so that a turn can
 //! go on without a slow one, and still have it next time.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::thread;
 use std::time::{Duration, Instant};
 
-use base::{Cancel, Monitor, lock};
+use base::{Cancel, Monitor, Table, lock};
 
 use super::access::Access;
 use super::config::{Api, Prices};
@@ -17,7 +15,7 @@ use super::{ErrorKind, ModelListing};
 
 /// The whole list under `None`; under its name, a model that was asked about alone.
 #[derive(Default)]
-pub struct Catalogue(Mutex<BTreeMap<Option<String>, Arc<Monitor<Lookup>>>>);
+pub struct Catalogue(Mutex<Table<Option<String>, Arc<Monitor<Lookup>>>>);
 
 /// What a provider says of one model.
 #[derive(Clone, Default)]
@@ -74,7 +72,7 @@ const PAGE_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Catalogue {
     pub fn forget(&self) {
-        lock(&self.0).clear();
+        *lock(&self.0) = Table::default();
     }
 }
 
@@ -83,7 +81,8 @@ impl Provider {
     pub fn offers(self: &Arc<Self>, about: Option<&str>, need: Need, cancel: &Cancel) -> Offers {
         // Ollama tells a model's context in a request of its own.
         let about = about.filter(|_| self.settings.vendor.api == Api::Ollama).map(str::to_owned);
-        let lookup = lock(&self.catalogue.0).entry(about.clone()).or_default().clone();
+        let lookup =
+            lock(&self.catalogue.0).get_or_insert_with(about.clone(), Arc::default).clone();
         let (known, started) = lookup.with(|state| {
             let (is_recent, will_do) = state.judge(need);
             if state.fetch.is_none() && !(is_recent && will_do) {
@@ -167,8 +166,8 @@ impl Provider {
                 }
             });
         };
-        match thread::Builder::new().name("models".into()).spawn(work) {
-            Ok(_) => Ok(fetch),
+        match base::spawn("models", work) {
+            Ok(()) => Ok(fetch),
             Err(error) => Err(Failure::new(ErrorKind::Unreachable, error.to_string())),
         }
     }

@@ -6,7 +6,7 @@ use base::Cancelled;
 use serde_json::Value;
 
 use super::ErrorKind;
-use super::wire::json::Loose;
+use super::loose::Loose;
 
 /// What went wrong in one exchange. Its text may quote a key, so only `Provider::explain` shows it.
 #[derive(Debug, Clone)]
@@ -102,7 +102,10 @@ impl Failure {
         // A gateway's page of HTML says no more than its title.
         let title = body.split_once("<title>").and_then(|(_, rest)| rest.split_once("</title>"));
         let plain = || Value::from(title.map_or(&*body, |(title, _)| title));
-        Self::classify(Some(status), &serde_json::from_str(&body).unwrap_or_else(|_| plain()))
+        Self::classify(
+            Some(status),
+            &serde_json::from_slice(body.as_bytes()).unwrap_or_else(|_| plain()),
+        )
     }
 
     /// An error inside a stream whose status was 200.

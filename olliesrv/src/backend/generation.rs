@@ -81,7 +81,7 @@ impl Generation {
     pub fn set(&mut self, key: &str, value: &Value) -> Result<(), Error> {
         let typed = value.as_str().and_then(|typed| {
             let number = typed.trim().parse::<f64>().ok().map(Value::from);
-            serde_json::from_str(typed).ok().or(number.filter(Value::is_number))
+            serde_json::from_slice(typed.as_bytes()).ok().or(number.filter(Value::is_number))
         });
         let given =
             Some(typed.as_ref().unwrap_or(value)).filter(|given| !given.is_null() && *given != "");

@@ -13,6 +13,7 @@ mod failure;
 pub mod fuzzing;
 mod generation;
 mod http;
+mod loose;
 mod model;
 mod provider;
 mod quirks;

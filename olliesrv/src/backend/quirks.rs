@@ -1,10 +1,10 @@
 //! What a model turns out not to accept. No table of models stays true, so a refusal that names
 //! something we can do without is answered by asking again without it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use base::{lock, text};
+use base::{Table, lock, text};
 
 use super::config::{Api, Dialect};
 use super::failure::Failure;
@@ -38,7 +38,7 @@ pub struct Changes {
 
 /// The changes that worked, so that later requests are not refused first.
 #[derive(Default)]
-pub struct Lessons(Mutex<BTreeMap<String, Lesson>>);
+pub struct Lessons(Mutex<Table<String, Lesson>>);
 
 #[derive(Clone, Default)]
 struct Lesson {
@@ -117,7 +117,7 @@ impl Quirks {
 
 impl Lessons {
     pub fn forget(&self) {
-        lock(&self.0).clear();
+        *lock(&self.0) = Table::default();
     }
 
     pub fn recall(&self, model: &str, messages: &[Message]) -> Changes {
@@ -142,7 +142,7 @@ impl Lessons {
             last(changes.imageless_messages, image_mark),
         ];
         let mut lessons = lock(&self.0);
-        let lesson = lessons.entry(model.into()).or_default();
+        let lesson = lessons.get_or_insert_with(model.into(), Lesson::default);
         lesson.quirks = changes.quirks;
         marks.into_iter().flatten().for_each(|mark| lesson.refused.push_front(mark));
         lesson.refused.truncate(REFUSED_KEPT);

@@ -1,9 +1,9 @@
 //! Waits that a `Cancel` ends: for a turn in a queue, and for a call that cannot be interrupted.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
 use std::time::Instant;
-use std::{io, thread};
 
 use base::{Cancel, Cancelled, Monitor};
 
@@ -59,7 +59,7 @@ pub fn aside<T: Send + 'static>(
 ) -> io::Result<T> {
     let outcome = Arc::new(Monitor::new(None));
     let shared = outcome.clone();
-    thread::Builder::new().name("aside".into()).spawn(move || {
+    base::spawn("aside", move || {
         let result = call();
         shared.update(|outcome| *outcome = Some(result));
     })?;

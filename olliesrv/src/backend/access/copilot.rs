@@ -9,7 +9,7 @@ use super::{Access, Errand, bare_key, read_login};
 use crate::backend::config::Url;
 use crate::backend::failure::Failure;
 use crate::backend::http::{self, Call};
-use crate::backend::wire::json::Loose;
+use crate::backend::loose::Loose;
 
 const DOMAIN: &str = "githubcopilot.com";
 /// A token is renewed this many seconds early, so that it does not run out on the way.

@@ -11,7 +11,7 @@ use crate::backend::ErrorKind;
 use crate::backend::config::Url;
 use crate::backend::failure::Failure;
 use crate::backend::http::{self, Call};
-use crate::backend::wire::json::Loose;
+use crate::backend::loose::Loose;
 
 const DOMAIN: &str = "amazonaws.com";
 
@@ -23,7 +23,9 @@ pub fn log_in(
 ) -> Result<Access, Failure> {
     let is_vendors = errand.settings.url.as_ref().is_none_or(|url| url.is_within(DOMAIN));
     let mut login = match key {
-        Some(key) if key.trim_start().starts_with('{') => serde_json::from_str(&key).ok(),
+        Some(key) if key.trim_start().starts_with('{') => {
+            serde_json::from_slice(key.as_bytes()).ok()
+        }
         Some(key) => Some(json!({"accessToken": bare_key(&key)?})),
         None => is_vendors.then(|| read_login(&cache().join("kiro-auth-token.json"))).flatten(),
     }

@@ -17,8 +17,8 @@ use serde_json::Value;
 use super::config::{Api, Dialect, Key, Settings, Url};
 use super::failure::Failure;
 use super::http::{Call, Client};
+use super::loose::Loose;
 use super::waiting::{self, Queue};
-use super::wire::json::Loose;
 
 /// What lets one backend's requests in, fetched when first needed.
 pub struct Keyring {
@@ -104,7 +104,7 @@ impl Keyring {
         }
         // Anything shorter guards nothing, and would blot out parts of ordinary words.
         secrets.retain(|secret| secret.len() >= 4);
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        base::sort_by(&mut secrets, |left, right| right.len().cmp(&left.len()));
         secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
     }
 
@@ -195,5 +195,5 @@ fn run(command: &str, cancel: &Cancel) -> Result<String, String> {
 
 /// A login that another program keeps in a file of JSON.
 fn read_login(path: &std::path::Path) -> Option<Value> {
-    serde_json::from_str(&base::text::read(path).ok()??).ok()
+    serde_json::from_slice(base::text::read(path).ok()??.as_bytes()).ok()
 }

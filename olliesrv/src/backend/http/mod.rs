@@ -1,5 +1,6 @@
 //! The one HTTP layer: ureq over sockets of our own, which a `Cancel` shuts at any stage.
 
+mod crypto;
 mod proxy;
 mod socket;
 mod tls;

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use base::lock;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{WebPkiServerVerifier, verify_server_name};
-use rustls::crypto::CryptoProvider;
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{
@@ -15,6 +15,7 @@ use rustls::{
     SignatureScheme, StreamOwned,
 };
 
+use super::crypto::{self, SIGNATURES};
 use crate::backend::config::Url;
 use crate::backend::failure::Failure;
 
@@ -69,13 +70,8 @@ impl Trust {
         if let Some(config) = &*slot {
             return Ok(config.clone());
         }
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but is 0.8 MB smaller"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let verifier = self.verifier(provider.clone())?;
-        let config = ClientConfig::builder_with_provider(provider)
+        let verifier = self.verifier()?;
+        let config = ClientConfig::builder_with_provider(Arc::new(crypto::provider()))
             .with_safe_default_protocol_versions()
             .map_err(|error| Failure::config(error.to_string()))?
             .dangerous()
@@ -84,7 +80,7 @@ impl Trust {
         Ok(slot.insert(Arc::new(config)).clone())
     }
 
-    fn verifier(&self, provider: Arc<CryptoProvider>) -> Result<Verifier, Failure> {
+    fn verifier(&self) -> Result<Verifier, Failure> {
         let (mut roots, mut own) = (RootCertStore::empty(), Vec::new());
         if let Some(path) = &self.ca_file {
             let wrong =
@@ -102,9 +98,11 @@ impl Trust {
             }
         }
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build();
-        let no_roots = "this system has no CA certificates; install them, or set ca_file";
-        Ok(Verifier { usual: usual.map_err(|_| Failure::config(no_roots))?, own })
+        if roots.is_empty() {
+            let no_roots = "this system has no CA certificates; install them, or set ca_file";
+            return Err(Failure::config(no_roots));
+        }
+        Ok(Verifier { roots, own })
     }
 }
 
@@ -112,7 +110,7 @@ impl Trust {
 /// CA, which rustls refuses from a server even if `ca_file` holds that very certificate.
 #[derive(Debug)]
 struct Verifier {
-    usual: Arc<WebPkiServerVerifier>,
+    roots: RootCertStore,
     own: Vec<CertificateDer<'static>>,
 }
 
@@ -122,19 +120,23 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         chain: &[CertificateDer<'_>],
         name: &ServerName<'_>,
-        ocsp: &[u8],
+        _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        match self.usual.verify_server_cert(certificate, chain, name, ocsp, now) {
+        let (parsed, algorithms) = (certificate.try_into()?, SIGNATURES.all);
+        match verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            &self.roots,
+            chain,
+            now,
+            algorithms,
+        ) {
             // Its dates are checked before its kind, and have errors of their own.
             Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
-                if self.own.contains(certificate) =>
-            {
-                verify_server_name(&certificate.try_into()?, name)
-                    .map(|()| ServerCertVerified::assertion())
-            }
-            verdict => verdict,
+                if self.own.contains(certificate) => {}
+            verdict => verdict?,
         }
+        verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
@@ -143,7 +145,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.usual.verify_tls12_signature(message, certificate, signed)
+        verify_tls12_signature(message, certificate, signed, &SIGNATURES)
     }
 
     fn verify_tls13_signature(
@@ -152,10 +154,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.usual.verify_tls13_signature(message, certificate, signed)
+        verify_tls13_signature(message, certificate, signed, &SIGNATURES)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.usual.supported_verify_schemes()
+        SIGNATURES.supported_schemes()
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::draft::append;
-use super::json::{Json, Loose, object};
+use super::json::{Json, object};
 use super::prompt::{Outcome, Piece, Said, declare};
 use super::{Draft, Format, Framing, Get, Outgoing, Prompt, Turn, fetch, pages};
 use crate::backend::access::Access;
@@ -11,6 +11,7 @@ use crate::backend::catalogue::Offer;
 use crate::backend::config::Url;
 use crate::backend::failure::Failure;
 use crate::backend::generation::ResponseFormat;
+use crate::backend::loose::Loose;
 
 pub static FORMAT: Format =
     Format { name: "anthropic", framing: Framing::ServerSentEvents, request, decode, models };
@@ -233,7 +234,7 @@ fn models(get: Get<'_>, _: Option<&str>) -> Result<Vec<Offer>, Failure> {
         } else {
             format!("&after_id={}", Url::escape(after))
         };
-        let page: Value = fetch(get, &|_| Outgoing::get(format!("/v1/models?limit=1000{after}")))?;
+        let page = fetch(get, &|_| Outgoing::get(format!("/v1/models?limit=1000{after}")))?;
         offers.extend(page["data"].items().iter().map(|entry| {
             let supports =
                 |kind| entry["capabilities"]["thinking"]["types"][kind]["supported"] == true;

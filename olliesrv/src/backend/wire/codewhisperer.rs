@@ -1,15 +1,14 @@
 //! Amazon's CodeWhisperer service, which is behind Q and Kiro. It takes no generation parameters.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
-use super::json::{Json, Loose, object};
+use super::json::{Json, object};
 use super::prompt::{NOTHING_SAID, Outcome, Said, images, schema};
 use super::{Draft, Format, Framing, Get, Outgoing, Prompt, Turn, fetch, pages};
 use crate::backend::access::Access;
 use crate::backend::catalogue::{Fitness, Offer};
 use crate::backend::failure::Failure;
+use crate::backend::loose::Loose;
 use crate::backend::{ErrorKind, Usage};
 
 pub static FORMAT: Format =
@@ -68,8 +67,12 @@ fn tools<'a>(prompt: &'a Prompt<'a>) -> Json<'a> {
         .turns
         .iter()
         .flat_map(|turn| if let Turn::Assistant(said) = turn { &said.calls[..] } else { &[] });
-    let mut gone: BTreeSet<&str> = calls.map(|call| &*call.name).collect();
-    gone.retain(|name| prompt.tools.iter().all(|tool| tool.name != *name));
+    let mut gone: Vec<&str> = Vec::new();
+    for name in calls.map(|call| &*call.name) {
+        if !gone.contains(&name) && prompt.tools.iter().all(|tool| tool.name != name) {
+            gone.push(name);
+        }
+    }
     let loaded =
         prompt.tools.iter().map(|tool| specify(&tool.name, &tool.description, schema(tool)));
     let gone = gone
@@ -172,7 +175,7 @@ fn decode(name: &str, event: &Value, draft: &mut Draft) -> Result<(), Failure> {
 
 fn models(get: Get<'_>, _: Option<&str>) -> Result<Vec<Offer>, Failure> {
     pages(|token, offers| {
-        let page: Value = fetch(get, &|access| {
+        let page = fetch(get, &|access| {
             let token = Some(token).filter(|token| !token.is_empty());
             let body = object! {
                 "origin": ORIGIN,

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::json::Loose;
+use crate::backend::loose::Loose;
 use crate::backend::{Reply, Stop, Usage};
 use crate::message::{Answer, Call, Reasoning};
 

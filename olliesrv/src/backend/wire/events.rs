@@ -4,11 +4,11 @@ use std::io::{self, BufRead};
 
 use serde_json::Value;
 
-use super::json::Loose;
 use super::lines::Lines;
 use super::{Draft, Format, Framing, SIZE_LIMIT, frames, too_large};
 use crate::backend::ErrorKind;
 use crate::backend::failure::Failure;
+use crate::backend::loose::Loose;
 
 pub struct Events {
     format: &'static Format,
@@ -97,7 +97,7 @@ impl Format {
         if is_too_intricate(json) {
             return Err(too_large());
         }
-        for event in serde_json::Deserializer::from_str(json).into_iter::<Value>() {
+        for event in serde_json::Deserializer::from_slice(json.as_bytes()).into_iter::<Value>() {
             let event = event.map_err(|error| {
                 Failure::new(ErrorKind::Dropped, format!("an event is not JSON: {error}"))
             })?;

@@ -67,13 +67,23 @@ fn fill<'a>(
         return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
     }
     let (content, checksum) = frame.split_at(length - CHECKSUM);
-    if crc32fast::hash(content).to_be_bytes() == checksum {
-        Ok(content)
-    } else {
-        Err(malformed().into())
-    }
+    if crc32(content).to_be_bytes() == checksum { Ok(content) } else { Err(malformed().into()) }
+}
+
+/// A bit at a time: frames are small, and a table would be many times the size of this code.
+fn crc32(bytes: &[u8]) -> u32 {
+    let shift = |sum: u32, _| (sum >> 1) ^ ((sum & 1) * 0xedb8_8320);
+    !bytes.iter().fold(!0, |sum, byte| (0..8).fold(sum ^ u32::from(*byte), shift))
 }
 
 fn malformed() -> Failure {
     Failure::new(ErrorKind::Dropped, "a frame of the event stream is damaged")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_checksum_has_the_standards_check_value() {
+        assert_eq!(super::crc32(b"123456789"), 0xcbf4_3926);
+    }
 }

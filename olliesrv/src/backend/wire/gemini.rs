@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::json::{Json, Loose, object};
+use super::json::{Json, object};
 use super::prompt::{Outcome, Piece, Said, declare, images};
 use super::{Draft, Format, Framing, Get, Outgoing, Prompt, Turn, fetch, pages};
 use crate::backend::Usage;
@@ -11,6 +11,7 @@ use crate::backend::catalogue::{Fitness, Offer};
 use crate::backend::config::Url;
 use crate::backend::failure::Failure;
 use crate::backend::generation::ResponseFormat;
+use crate::backend::loose::Loose;
 
 pub static FORMAT: Format =
     Format { name: "gemini", framing: Framing::ServerSentEvents, request, decode, models };
@@ -159,8 +160,7 @@ fn models(get: Get<'_>, _: Option<&str>) -> Result<Vec<Offer>, Failure> {
         } else {
             format!("&pageToken={}", Url::escape(token))
         };
-        let page: Value =
-            fetch(get, &|_| Outgoing::get(format!("/v1beta/models?pageSize=1000{token}")))?;
+        let page = fetch(get, &|_| Outgoing::get(format!("/v1beta/models?pageSize=1000{token}")))?;
         offers.extend(page["models"].items().iter().map(|entry| {
             let name = entry["name"].text().trim_start_matches("models/");
             let methods = &entry["supportedGenerationMethods"];

@@ -1,4 +1,4 @@
-//! JSON for the wire: written without copying a history's text, and read without trusting its shape.
+//! JSON for a request, written without copying a history's text.
 
 use std::borrow::Cow;
 
@@ -22,13 +22,24 @@ pub enum Json<'a> {
 
 /// `object! {"key": value, …}`, where a value of `None` is left out.
 macro_rules! object {
-    ($($key:tt: $value:expr),* $(,)?) => {
-        $crate::backend::wire::json::Json::Object(vec![$(($key, $value.into())),*])
+    () => {
+        $crate::backend::wire::json::Json::with_room(0)
     };
+    ($($key:tt: $value:expr),+ $(,)?) => {{
+        let mut object = $crate::backend::wire::json::Json::with_room([$($key),+].len());
+        $(object.add($key, $value);)+
+        object
+    }};
 }
 pub(super) use object;
 
 impl<'a> Json<'a> {
+    /// An object with nothing in it yet.
+    #[inline(never)]
+    pub fn with_room(fields: usize) -> Self {
+        Self::Object(Vec::with_capacity(fields))
+    }
+
     pub fn list<T: Into<Self>>(items: impl IntoIterator<Item = T>) -> Self {
         Self::List(items.into_iter().map(Into::into).collect())
     }
@@ -44,7 +55,8 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// Adds a field to an object.
+    /// Adds a field to an object. It has hundreds of callers, so it is kept out of line.
+    #[inline(never)]
     pub fn add(&mut self, key: &'a str, value: impl Into<Self>) {
         if let Self::Object(fields) = self {
             fields.push((key, value.into()));
@@ -105,39 +117,5 @@ convert! {
 impl<T: Into<Self>> From<Option<T>> for Json<'_> {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Absent, Into::into)
-    }
-}
-
-/// Reads what is missing, null or of another type as empty.
-pub trait Loose {
-    fn text(&self) -> &str;
-    fn items(&self) -> &[Value];
-    fn count(&self) -> u64;
-    /// A field that is there and not null.
-    fn some(&self, key: &str) -> Option<&Value>;
-    fn filled(&self) -> Option<&str> {
-        Some(self.text()).filter(|text| !text.is_empty())
-    }
-    fn holds(&self, word: &str) -> bool {
-        self.items().iter().any(|item| item == word)
-    }
-}
-
-impl Loose for Value {
-    fn text(&self) -> &str {
-        self.as_str().unwrap_or_default()
-    }
-
-    fn items(&self) -> &[Value] {
-        self.as_array().map_or(&[], Vec::as_slice)
-    }
-
-    /// Small enough that sums of counts cannot overflow.
-    fn count(&self) -> u64 {
-        u64::from(self.as_f64().unwrap_or_default() as u32)
-    }
-
-    fn some(&self, key: &str) -> Option<&Value> {
-        self.get(key).filter(|value| !value.is_null())
     }
 }

@@ -8,14 +8,13 @@ mod draft;
 mod events;
 mod frames;
 mod gemini;
-pub mod json;
+mod json;
 mod lines;
 mod ollama;
 mod openai_models;
 mod prompt;
 mod responses;
 
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::ErrorKind;
@@ -87,10 +86,7 @@ impl Outgoing {
     }
 }
 
-fn fetch<T: DeserializeOwned>(
-    get: Get<'_>,
-    write: &dyn Fn(&Access) -> Outgoing,
-) -> Result<T, Failure> {
+fn fetch(get: Get<'_>, write: &dyn Fn(&Access) -> Outgoing) -> Result<Value, Failure> {
     serde_json::from_slice(&get(write)?).map_err(not_a_list)
 }
 

@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use super::json::{Json, Loose, object};
+use super::json::{Json, object};
 use super::{Draft, Format, Framing, Get, Outgoing, Prompt, Turn, fetch};
 use crate::backend::access::Access;
 use crate::backend::catalogue::{Fitness, Offer};
 use crate::backend::failure::Failure;
 use crate::backend::generation::ResponseFormat;
+use crate::backend::loose::Loose;
 use crate::backend::{ErrorKind, Usage};
 
 pub static FORMAT: Format =
@@ -112,7 +113,7 @@ fn models(get: Get<'_>, about: Option<&str>) -> Result<Vec<Offer>, Failure> {
     if let Some(name) = about {
         return Ok(vec![describe(get, name)?]);
     }
-    let tags: Value = fetch(get, &|_| Outgoing::get("/api/tags"))?;
+    let tags = fetch(get, &|_| Outgoing::get("/api/tags"))?;
     let names = tags["models"].items().iter().filter_map(|entry| entry["name"].filled());
     let described = names.map(|name| match describe(get, name) {
         // One damaged model hides no other.
@@ -125,7 +126,7 @@ fn models(get: Get<'_>, about: Option<&str>) -> Result<Vec<Offer>, Failure> {
 }
 
 fn describe(get: Get<'_>, name: &str) -> Result<Offer, Failure> {
-    let shown: Value = fetch(get, &|_| Outgoing::post("/api/show", &object! {"model": name}))?;
+    let shown = fetch(get, &|_| Outgoing::post("/api/show", &object! {"model": name}))?;
     let facts = &shown["model_info"];
     let most = facts[format!("{}.context_length", facts["general.architecture"].text())].as_u64();
     let own = shown["parameters"]

@@ -4,11 +4,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::json::Loose;
 use super::{Get, Outgoing, not_a_list, pages};
 use crate::backend::catalogue::{Fitness, Offer};
 use crate::backend::config::{Prices, Url};
 use crate::backend::failure::Failure;
+use crate::backend::loose::Loose;
 
 /// Entries are parsed one at a time, since OpenRouter's list would take megabytes as a tree.
 #[derive(Deserialize)]
@@ -56,8 +56,10 @@ pub fn list(get: Get<'_>, _: Option<&str>) -> Result<Vec<Offer>, Failure> {
             _ => serde_json::from_slice(&body),
         };
         let Page { data, has_more } = page.map_err(not_a_list)?;
-        let entries =
-            data.into_iter().flatten().filter_map(|entry| serde_json::from_str(entry.get()).ok());
+        let entries = data
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| serde_json::from_slice(entry.get().as_bytes()).ok());
         offers.extend(entries.map(|entry| offer(&entry)));
         Ok(offers
             .last()

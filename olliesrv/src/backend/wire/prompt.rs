@@ -2,16 +2,16 @@
 //! reasoning but the model's own.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 
 use base::text;
 use serde_json::Value;
 
-use super::json::{Json, Loose, object};
+use super::json::{Json, object};
 use super::{Format, Outgoing};
 use crate::backend::access::Access;
 use crate::backend::catalogue::Offer;
 use crate::backend::config::{Api, Dialect};
+use crate::backend::loose::Loose;
 use crate::backend::quirks::{Changes, Quirks};
 use crate::backend::{Generation, Request, ToolSchema};
 use crate::message::{Image, Message, Reasoning, ToolResult};
@@ -90,7 +90,7 @@ impl<'a> Prompt<'a> {
             forbid_calls: request.forbid_calls && !request.tools.is_empty(),
             generation: changes.apply(request.generation),
         };
-        let mut ids = HashSet::new();
+        let mut ids = Vec::new();
         for (index, message) in request.messages.iter().enumerate() {
             match message {
                 Message::User(text) => {
@@ -188,8 +188,9 @@ impl<'a> Prompt<'a> {
     }
 
     /// An id that this provider takes and no earlier call has. It depends on nothing that comes
-    /// later, so a longer history starts with the same bytes.
-    fn fit_id(&self, id: &'a str, taken: &mut HashSet<Cow<'a, str>>) -> Cow<'a, str> {
+    /// later, so a longer history starts with the same bytes. `taken` has the sorted fingerprints
+    /// of the earlier ones.
+    fn fit_id(&self, id: &'a str, taken: &mut Vec<u64>) -> Cow<'a, str> {
         let fits = match (self.api, self.dialect) {
             _ if self.quirks.wants_strict_turns => {
                 id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
@@ -200,11 +201,15 @@ impl<'a> Prompt<'a> {
         };
         let mut id = Cow::from(id);
         let mut is_usable = fits && !id.is_empty();
-        while !is_usable || !taken.insert(id.clone()) {
+        loop {
+            let fingerprint = text::fingerprint(id.as_bytes());
+            if is_usable && let Err(place) = taken.binary_search(&fingerprint) {
+                taken.insert(place, fingerprint);
+                return id;
+            }
             let hash = text::fingerprint(format!("{} {id}", taken.len()).as_bytes());
             (id, is_usable) = (format!("{:09x}", hash >> 28).into(), true);
         }
-        id
     }
 }
 
@@ -242,7 +247,7 @@ impl<'a> Said<'a> {
 impl<'a> Call<'a> {
     /// The arguments, for formats that take an object and not its text.
     pub fn input(&self) -> Json<'a> {
-        serde_json::from_str(self.arguments).map_or(object! {}, Json::Raw)
+        serde_json::from_slice(self.arguments.as_bytes()).map_or(object! {}, Json::Raw)
     }
 }
 

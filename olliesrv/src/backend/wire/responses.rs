@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::json::{Json, Loose, object};
+use super::json::{Json, object};
 use super::prompt::{Piece, Said, data_url, declare, images};
 use super::{Draft, Format, Framing, Outgoing, Prompt, Turn, openai_models};
 use crate::backend::Usage;
 use crate::backend::access::Access;
 use crate::backend::failure::Failure;
 use crate::backend::generation::ResponseFormat;
+use crate::backend::loose::Loose;
 
 pub static FORMAT: Format = Format {
     name: "responses",

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::{FIELD, THINKING};
 use crate::backend::failure::Failure;
+use crate::backend::loose::Loose;
 use crate::backend::wire::Draft;
 use crate::backend::wire::draft::append;
-use crate::backend::wire::json::Loose;
 use crate::backend::{ErrorKind, Stop, Usage};
 
 const FINISHED: [&str; 7] =
@@ -151,5 +151,6 @@ fn read_call(fragment: &Value, draft: &mut Draft) {
 }
 
 fn is_whole(arguments: &str) -> bool {
-    arguments.ends_with('}') && serde_json::from_str::<serde::de::IgnoredAny>(arguments).is_ok()
+    arguments.ends_with('}')
+        && serde_json::from_slice::<serde::de::IgnoredAny>(arguments.as_bytes()).is_ok()
 }

@@ -4,7 +4,8 @@ use super::{FIELD, THINKING};
 use crate::backend::access::Access;
 use crate::backend::config::Dialect;
 use crate::backend::generation::ResponseFormat;
-use crate::backend::wire::json::{Json, Loose, object};
+use crate::backend::loose::Loose;
+use crate::backend::wire::json::{Json, object};
 use crate::backend::wire::prompt::{NOTHING_SAID, Said, data_url, images};
 use crate::backend::wire::{Outgoing, Prompt, Turn};
 
