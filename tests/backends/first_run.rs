@@ -1,8 +1,8 @@
-//! `scripts/run`, as far as it goes without a download.
+//! The first use: with nothing configured, and `scripts/run` as far as it goes without a download.
 
 use serde_json::json;
 use support::provider::{Provider, Reply};
-use support::{Output, World};
+use support::{Output, World, require};
 
 use crate::rig::assert_has;
 
@@ -40,4 +40,25 @@ fn with_no_way_to_get_ollama_it_says_what_to_install() {
     let output = run(world.unset("OLLAMA_HOST").set("PATH", few));
     assert_eq!(output.code, Some(1));
     assert_has(output.stderr, &["install Ollama", "micromamba", "backends.conf"]);
+}
+
+#[test]
+fn with_nothing_configured_one_line_shows_what_to_write() {
+    let (Some(_), Some(busybox)) = (require("unshare"), require("busybox")) else { return };
+    let mut world = World::new();
+    world.unset("OLLAMA_HOST").set("BUSYBOX", busybox);
+    // In a network of its own the guess at a local Ollama cannot reach one of the user's. Its
+    // loopback is brought up, so that the dial is refused as on a real machine.
+    let script = r#""$BUSYBOX" ip link set lo up && exec o ask Hello"#;
+    let user = if support::is_root() { &[][..] } else { &["--map-root-user"] };
+    let output = world.run("unshare", &[user, &["--net", "sh", "-c", script]].concat(), "");
+
+    assert_eq!((output.code, &*output.stdout), (Some(2), ""), "{}", output.stderr);
+    assert_eq!(output.stderr.lines().count(), 1, "{}", output.stderr);
+    let file = world.config().join("backends.conf");
+    let lines = ["`[local]`", "`type = openai`", "`url = http://127.0.0.1:8080/v1`"];
+    assert_has(&output.stderr, &lines);
+    assert_has(&output.stderr, &["no backend", file.to_str().unwrap(), "ANTHROPIC_API_KEY"]);
+    // One that lived on would not see a key that the user sets next.
+    assert!(world.daemon().is_none());
 }
