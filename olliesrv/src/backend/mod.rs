@@ -224,8 +224,18 @@ fn side_by_side<T: Send>(
     providers: &[Arc<Provider>],
     ask: impl Fn(&Arc<Provider>) -> T + Sync,
 ) -> Vec<T> {
+    let answers: Vec<_> = providers.iter().map(|_| Mutex::new(None)).collect();
+    each_at_once(providers.len(), &|index| *lock(&answers[index]) = Some(ask(&providers[index])));
+    answers.iter().filter_map(|answer| lock(answer).take()).collect()
+}
+
+/// Not generic, so that there is one copy of it. Work that gets no thread is done on this one.
+fn each_at_once(count: usize, work: &(dyn Fn(usize) + Sync)) {
     std::thread::scope(|scope| {
-        let threads: Vec<_> = providers.iter().map(|one| scope.spawn(|| ask(one))).collect();
-        threads.into_iter().filter_map(|thread| thread.join().ok()).collect()
-    })
+        for index in 0..count {
+            if std::thread::Builder::new().spawn_scoped(scope, move || work(index)).is_err() {
+                work(index);
+            }
+        }
+    });
 }

@@ -228,7 +228,7 @@ fn read_usage(figures: &Value, draft: &mut Draft) {
 }
 
 fn models(get: Get<'_>, _: Option<&str>) -> Result<Vec<Offer>, Failure> {
-    pages(|after, offers| {
+    pages(&|after, offers| {
         let after = if after.is_empty() {
             String::new()
         } else {

@@ -174,7 +174,7 @@ fn decode(name: &str, event: &Value, draft: &mut Draft) -> Result<(), Failure> {
 }
 
 fn models(get: Get<'_>, _: Option<&str>) -> Result<Vec<Offer>, Failure> {
-    pages(|token, offers| {
+    pages(&|token, offers| {
         let page = fetch(get, &|access| {
             let token = Some(token).filter(|token| !token.is_empty());
             let body = object! {

@@ -154,7 +154,7 @@ fn decode(_: &str, chunk: &Value, draft: &mut Draft) -> Result<(), Failure> {
 }
 
 fn models(get: Get<'_>, _: Option<&str>) -> Result<Vec<Offer>, Failure> {
-    pages(|token, offers| {
+    pages(&|token, offers| {
         let token = if token.is_empty() {
             String::new()
         } else {

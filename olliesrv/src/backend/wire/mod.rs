@@ -94,10 +94,10 @@ fn not_a_list(_: serde_json::Error) -> Failure {
     Failure::new(ErrorKind::Invalid, "its answer is not a list of models")
 }
 
-/// Gathers a list. `page` is given a cursor, empty at first, and gives the next, empty at last.
-fn pages(
-    mut page: impl FnMut(&str, &mut Vec<Offer>) -> Result<String, Failure>,
-) -> Result<Vec<Offer>, Failure> {
+/// Adds a page to a list. It is given a cursor, empty at first, and gives the next, empty at last.
+type Page<'a> = &'a dyn Fn(&str, &mut Vec<Offer>) -> Result<String, Failure>;
+
+fn pages(page: Page<'_>) -> Result<Vec<Offer>, Failure> {
     let (mut offers, mut cursor) = (Vec::new(), String::new());
     for _ in 0..PAGE_LIMIT {
         let next = page(&cursor, &mut offers)?;

@@ -47,7 +47,7 @@ const NOT_FOR_CHAT: [&str; 14] = [
 ];
 
 pub fn list(get: Get<'_>, _: Option<&str>) -> Result<Vec<Offer>, Failure> {
-    pages(|after, offers| {
+    pages(&|after, offers| {
         let query =
             if after.is_empty() { String::new() } else { format!("?after={}", Url::escape(after)) };
         let body = get(&|_| Outgoing::get(format!("/models{query}")))?;

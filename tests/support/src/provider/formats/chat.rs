@@ -2,16 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{Event, Format, data, halves, image_data, require};
+use super::{Event, Format, data, function_names, halves, image_data, require};
 use crate::provider::conversation::{Request, Turn, items, string};
 
 pub static FORMAT: Format = Format { read, write };
 
 fn read(request: &mut Request) -> Result<(), String> {
     let Request { body, turns, .. } = request;
-    request.model = string(&body["model"]);
-    request.tools =
-        items(&body["tools"]).iter().map(|tool| string(&tool["function"]["name"])).collect();
+    (request.model, request.tools) = (string(&body["model"]), function_names(body));
     require(body["tools"] != json!([]), "[] is too short - 'tools'")?;
     require(body["tool_choice"].is_null() || !request.tools.is_empty(), "tool_choice needs tools")?;
     for message in items(&body["messages"]) {

@@ -9,6 +9,7 @@ mod responses;
 
 use serde_json::{Value, json};
 
+use super::conversation::{items, string};
 use super::{Reply, Request};
 pub use codewhisperer::frame;
 
@@ -54,6 +55,11 @@ pub fn models(request: &Request) -> Reply {
 /// Holds only for this model and for what it signs.
 fn signature(request: &Request, signed: &str) -> String {
     format!("sig{:x}", base::text::fingerprint(format!("{} {signed}", request.model).as_bytes()))
+}
+
+/// The tools as OpenAI declares them, and Ollama after it.
+fn function_names(body: &Value) -> Vec<String> {
+    items(&body["tools"]).iter().map(|tool| string(&tool["function"]["name"])).collect()
 }
 
 fn require(holds: bool, refusal: &str) -> Result<(), String> {

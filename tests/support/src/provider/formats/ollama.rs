@@ -2,16 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{Event, Format};
+use super::{Event, Format, function_names};
 use crate::provider::conversation::{Request, Turn, items, string};
 
 pub static FORMAT: Format = Format { read, write };
 
 fn read(request: &mut Request) -> Result<(), String> {
     let Request { body, turns, .. } = request;
-    request.model = string(&body["model"]);
-    request.tools =
-        items(&body["tools"]).iter().map(|tool| string(&tool["function"]["name"])).collect();
+    (request.model, request.tools) = (string(&body["model"]), function_names(body));
     for message in items(&body["messages"]) {
         let text = message["content"].as_str().ok_or("content must be a string")?.to_owned();
         turns.extend(message["thinking"].as_str().map(|thought| Turn::Thought(thought.into())));
