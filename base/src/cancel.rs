@@ -1,6 +1,5 @@
 //! Cancellation that reaches a blocked thread at once.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -28,7 +27,8 @@ type Action = Box<dyn FnOnce() + Send>;
 struct State {
     cancelled: bool,
     next_key: u64,
-    actions: BTreeMap<u64, Action>,
+    /// In order of key.
+    actions: Vec<(u64, Action)>,
     /// Keeps a child tied to its parent for as long as the child lives.
     parent: Option<OnCancel>,
 }
@@ -57,7 +57,7 @@ impl Cancel {
             state.cancelled = true;
             std::mem::take(&mut state.actions)
         };
-        actions.into_values().for_each(|action| action());
+        actions.into_iter().for_each(|(_, action)| action());
     }
 
     /// Throws the switch when the result is dropped.
@@ -82,6 +82,10 @@ impl Cancel {
     /// Runs `action` on the cancelling thread, or here if that has already happened. It must not
     /// block, and may still be running when the returned guard is dropped.
     pub fn on_cancel(&self, action: impl FnOnce() + Send + 'static) -> OnCancel {
+        self.register(Box::new(action))
+    }
+
+    fn register(&self, action: Action) -> OnCancel {
         let mut state = lock(&self.0);
         let key = state.next_key;
         state.next_key += 1;
@@ -89,7 +93,7 @@ impl Cancel {
             drop(state);
             action();
         } else {
-            state.actions.insert(key, Box::new(action));
+            state.actions.push((key, action));
         }
         OnCancel { state: Arc::downgrade(&self.0), key }
     }
@@ -104,7 +108,12 @@ impl Drop for OnCancel {
     fn drop(&mut self) {
         if let Some(state) = self.state.upgrade() {
             // Dropped after the lock is let go: what the action holds may own other guards.
-            let _action = lock(&state).actions.remove(&self.key);
+            let _action = {
+                let actions = &mut lock(&state).actions;
+                actions
+                    .binary_search_by_key(&self.key, |(key, _)| *key)
+                    .map(|place| actions.remove(place))
+            };
         }
     }
 }

@@ -58,23 +58,39 @@ impl<T> Monitor<T> {
         deadline: Option<Instant>,
         mut ready: impl FnMut(&mut T) -> Option<R>,
     ) -> Result<Option<R>, Cancelled> {
-        let this = thread::current();
-        let sleeper = this.clone();
-        let _wake = cancel.on_cancel(move || sleeper.unpark());
-        loop {
+        let mut result = None;
+        park_until(cancel, deadline, &mut |this, will_park| {
             let mut inner = lock(&self.0);
             inner.waiters.retain(|waiter| waiter.id() != this.id());
-            if let Some(result) = ready(&mut inner.value) {
-                return Ok(Some(result));
+            result = ready(&mut inner.value);
+            if result.is_none() && will_park {
+                inner.waiters.push(this.clone());
             }
-            cancel.check()?;
-            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            if left.is_some_and(|left| left.is_zero()) {
-                return Ok(None);
-            }
-            inner.waiters.push(this.clone());
-            drop(inner);
-            left.map_or_else(thread::park, thread::park_timeout);
+            result.is_some()
+        })?;
+        Ok(result)
+    }
+}
+
+/// The part of a wait that is the same for every type. `look` says whether it is over, and if not,
+/// enlists the thread when it is about to park.
+fn park_until(
+    cancel: &Cancel,
+    deadline: Option<Instant>,
+    look: &mut dyn FnMut(&Thread, bool) -> bool,
+) -> Result<(), Cancelled> {
+    let this = thread::current();
+    let sleeper = this.clone();
+    let _wake = cancel.on_cancel(move || sleeper.unpark());
+    loop {
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let (standing, is_late) = (cancel.check(), left.is_some_and(|left| left.is_zero()));
+        if look(&this, standing.is_ok() && !is_late) {
+            return Ok(());
         }
+        if standing.is_err() || is_late {
+            return standing;
+        }
+        left.map_or_else(thread::park, thread::park_timeout);
     }
 }

@@ -95,3 +95,21 @@ fn account_field(index: usize) -> Option<String> {
     let account = accounts.lines().find(|line| line.split(':').nth(2) == Some(&uid))?;
     account.split(':').nth(index).map(str::to_owned)
 }
+
+/// Call this before looking up a host. It keeps a static glibc to the two ways that it has built in:
+/// for any other it would load the machine's own libraries, which crashes unless they are of the very
+/// same version.
+pub fn prepare_host_lookups() {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    {
+        use std::ffi::{c_char, c_int};
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+        }
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        // SAFETY: both are strings that end in NUL and live for ever, and no lookup has begun.
+        ONCE.call_once(|| {
+            _ = unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) }
+        });
+    }
+}

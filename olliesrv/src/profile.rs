@@ -1,6 +1,5 @@
 //! Profiles (`agents/NAME.json`) and the prompts that they name.
 
-use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::PathBuf;
 
@@ -31,8 +30,8 @@ impl Profile {
         let mistake = |line: usize, cause: &dyn Display| {
             Error::Config(format!("{}:{line}: {cause}", path.display()))
         };
-        let pairs: Map<String, Value> =
-            serde_json::from_str(&json).map_err(|error| mistake(error.line().max(1), &error))?;
+        let pairs: Map<String, Value> = serde_json::from_slice(json.as_bytes())
+            .map_err(|error| mistake(error.line().max(1), &error))?;
         let mut profile = Self::default();
         for (key, value) in pairs.iter().filter(|(_, value)| !value.is_null()) {
             profile.set(key, value).map_err(|cause| {
@@ -55,12 +54,16 @@ impl Profile {
 }
 
 /// The profiles of the config folder and the bundled ones.
-pub fn names() -> BTreeSet<String> {
+pub fn names() -> Vec<String> {
     let own = std::fs::read_dir(places::config().join("agents")).into_iter().flatten().flatten();
     let own = own.filter_map(|entry| entry.file_name().into_string().ok());
     let files = own.chain(bundled::AGENTS.files().map(|(file, _)| file.to_owned()));
     let visible = files.filter(|file| !file.starts_with('.'));
-    visible.filter_map(|file| file.strip_suffix(".json").map(str::to_owned)).collect()
+    let mut names: Vec<String> =
+        visible.filter_map(|file| file.strip_suffix(".json").map(str::to_owned)).collect();
+    base::sort_by(&mut names, Ord::cmp);
+    names.dedup();
+    names
 }
 
 /// The text of a prompt file, named with or without its `.md`.

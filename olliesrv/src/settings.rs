@@ -38,11 +38,11 @@ pub struct Settings {
     pub compact_at: f64,
     pub generation: Generation,
     /// The generation parameters as they were given.
-    shown: BTreeMap<&'static str, String>,
+    shown: BTreeMap<String, String>,
 }
 
 /// What was set on one agent, as it was typed. The key `agent` names the profile.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Overrides(BTreeMap<String, String>);
 
 impl Default for Settings {
@@ -92,7 +92,7 @@ impl Settings {
             }
             _ => {
                 self.generation.set(key, value)?;
-                self.shown.insert(key, typed);
+                self.shown.insert(key.to_owned(), typed);
             }
         }
         Ok(())
@@ -111,7 +111,7 @@ impl Settings {
             ("maxDepth", self.max_depth.to_string()),
             ("compactAt", self.compact_at.to_string()),
         ];
-        let shown = |key: &&'static str| (*key, self.shown.get(key).cloned().unwrap_or_default());
+        let shown = |key: &&'static str| (*key, self.shown.get(*key).cloned().unwrap_or_default());
         limits.into_iter().chain(Generation::KEYS.iter().map(shown))
     }
 

@@ -54,7 +54,10 @@ impl Address {
     pub fn dial(&self) -> Result<Stream> {
         let stream = match self {
             Self::Unix(path) => UnixStream::connect(path).map(Stream::from),
-            Self::Tcp(host, port) => TcpStream::connect((host.as_str(), *port)).map(Stream::from),
+            Self::Tcp(host, port) => {
+                places::prepare_host_lookups();
+                TcpStream::connect((host.as_str(), *port)).map(Stream::from)
+            }
         };
         stream.map_err(|cause| Error::Unreachable { address: self.to_string(), cause })
     }

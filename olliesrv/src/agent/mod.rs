@@ -51,6 +51,8 @@ pub trait Surroundings: Send + Sync {
     ) -> Result<bypass::Verdict>;
     /// Publishes an event. It is called with the agent locked.
     fn announce(&self, event: Arguments<'_>);
+    /// Called when it has run out of work.
+    fn rested(&self);
     /// Whether the daemon is stopping, which makes a turn `interrupted` and not `stopped`.
     fn is_closing(&self) -> bool;
 }

@@ -14,19 +14,18 @@ use crate::store::{Journal, Reader};
 
 impl Agent {
     /// Reads back only as far as the last state and the oldest prompt that is still queued.
-    /// `usable` is given its stored name, and gives the one to use.
-    pub fn restore(
-        site: Site<'_>,
-        id: Uuid,
-        usable: impl FnOnce(String) -> String,
-    ) -> Result<Arc<Self>> {
+    pub fn restore(site: Site<'_>, id: Uuid) -> Result<Arc<Self>> {
         let (journal, mut reader) = Journal::open(site.folder.join(format!("{id}.jsonl")))?;
-        let Some((mut state, queue)) = replay(&mut reader)? else {
+        let Some((state, queue)) = replay(&mut reader)? else {
             let (path, cause) = (journal.path().to_owned(), "it has no state".into());
             return Err(Error::Damaged { path, offset: 0, cause });
         };
-        state.name = usable(state.name);
         Ok(Self::assemble(site, id, journal, state, queue))
+    }
+
+    /// Gives it a name without storing that, for when its own turns out to be taken.
+    pub fn assume_name(&self, name: &str) {
+        self.inner.with(|inner| name.clone_into(&mut inner.state.name));
     }
 
     /// Marks a turn that was running as interrupted, and goes on with what is queued.

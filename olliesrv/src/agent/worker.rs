@@ -181,6 +181,7 @@ impl Agent {
     fn rest(&self, inner: &mut Inner) {
         inner.job = None;
         inner.queue.shrink_to_fit();
+        self.home.rested();
         self.show(inner, |inner| (inner.activity, inner.approvals) = (Activity::Idle, 0));
     }
 }
@@ -241,6 +242,7 @@ mod tests {
             Err(Error::Denied)
         }
         fn announce(&self, _: Arguments<'_>) {}
+        fn rested(&self) {}
         fn is_closing(&self) -> bool {
             false
         }

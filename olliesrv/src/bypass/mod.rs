@@ -2,7 +2,6 @@
 
 mod policy;
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -46,7 +45,7 @@ pub enum Verdict {
 
 #[derive(Default)]
 pub struct Broker {
-    pending: Mutex<BTreeMap<String, Arc<Pending>>>,
+    pending: Mutex<Vec<Arc<Pending>>>,
     /// Keeps writers of the policy and of the audit log apart.
     writing: Mutex<()>,
 }
@@ -85,7 +84,7 @@ impl Broker {
     }
 
     pub fn pending(&self) -> Vec<Arc<Pending>> {
-        lock(&self.pending).values().cloned().collect()
+        lock(&self.pending).clone()
     }
 
     pub fn policy(&self) -> Result<String> {
@@ -117,7 +116,7 @@ impl Broker {
             verdict: Monitor::default(),
         });
         let who = format!("{}/{}", asker.session.1, asker.agent.1);
-        lock(&self.pending).insert(id.clone(), Arc::clone(&pending));
+        lock(&self.pending).push(Arc::clone(&pending));
         asking();
         events.publish(None, format_args!("bypass.{id}.pending {who}"));
         notify(&who, call, asker.working_folders);
@@ -134,7 +133,7 @@ impl Broker {
             Some(verdict) => (verdict.clone(), "owner"),
             None => (verdict.insert(Verdict::Deny(reason.into())).clone(), decider),
         });
-        lock(&self.pending).remove(&id);
+        lock(&self.pending).retain(|other| other.id != id);
         let word = if matches!(decision.0, Verdict::Deny(_)) { "deny" } else { "approve" };
         events.publish(None, format_args!("bypass.{id}.resolved {word}"));
         decision

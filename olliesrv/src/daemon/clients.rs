@@ -1,6 +1,5 @@
 //! A thread for each connection, and how each kind of connection proves who it is.
 
-use std::collections::BTreeMap;
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
@@ -20,11 +19,11 @@ const TIME_TO_ATTACH: Duration = Duration::from_secs(10);
 /// How long a stopping daemon lets clients collect their last replies.
 const FAREWELL: Duration = Duration::from_millis(50);
 
-/// How many connections each crowd has.
-static CROWDS: Monitor<BTreeMap<Crowd, usize>> = Monitor::new(BTreeMap::new());
+/// The crowd of each connection.
+static SEATS: Monitor<Vec<Crowd>> = Monitor::new(Vec::new());
 
 /// Each has its own limit, so that none can crowd out another. The owner has none.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Crowd {
     Owner,
     /// On the Unix socket, but in a sandbox or of another user.
@@ -59,8 +58,8 @@ pub fn serve_tool(session: Arc<Session>, stream: UnixStream) {
 }
 
 pub fn see_off() {
-    let have_left = |crowds: &mut BTreeMap<Crowd, usize>| crowds.is_empty().then_some(());
-    let _ = CROWDS.wait_until(&Cancel::new(), Some(Instant::now() + FAREWELL), have_left);
+    let have_left = |seats: &mut Vec<Crowd>| seats.is_empty().then_some(());
+    let _ = SEATS.wait_until(&Cancel::new(), Some(Instant::now() + FAREWELL), have_left);
 }
 
 fn serve(
@@ -94,10 +93,11 @@ fn serve(
 
 impl Seat {
     fn take(crowd: Crowd) -> Option<Self> {
-        CROWDS.with(|crowds| {
-            let count = crowds.entry(crowd).or_default();
-            (crowd == Crowd::Owner || *count < MAX_IN_CROWD).then(|| {
-                *count += 1;
+        SEATS.with(|seats| {
+            let has_room = crowd == Crowd::Owner
+                || seats.iter().filter(|seat| **seat == crowd).count() < MAX_IN_CROWD;
+            has_room.then(|| {
+                seats.push(crowd);
                 Self(crowd)
             })
         })
@@ -106,9 +106,9 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        CROWDS.update(|crowds| {
-            crowds.entry(self.0).and_modify(|count| *count -= 1);
-            crowds.retain(|_, count| *count > 0);
+        SEATS.update(|seats| {
+            seats.iter().rposition(|seat| *seat == self.0).map(|seat| seats.swap_remove(seat))
         });
+        super::idle::stir();
     }
 }

@@ -1,6 +1,7 @@
 //! The daemon as a process: its lock, sockets and signals, from start to stop.
 
 mod clients;
+mod idle;
 mod logger;
 mod signals;
 mod sockets;
@@ -13,7 +14,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use p9::Address;
 
 use self::sockets::Sockets;
-use crate::session::Runtime;
+use crate::session::{Hooks, Runtime};
 use crate::store::Lock;
 
 #[derive(Debug, thiserror::Error)]
@@ -50,15 +51,16 @@ pub fn run(listen: &[Address], ready: impl FnOnce(&[Address])) -> Result<(), Err
         });
     };
     logger::install(data.join("log"));
-    let alarm = signals::install()?;
+    let (alarm, stirred) = (signals::install()?, idle::install()?);
     let sockets = Sockets::bind(listen)?;
-    let runtime = Runtime::restore(&data, clients::serve_tool)?;
+    let runtime =
+        Runtime::restore(&data, Hooks { serve_tool: clients::serve_tool, rested: idle::stir })?;
     let _stop = runtime.stop.on_cancel(signals::raise);
     runtime.resume();
     lock.open_gate()?;
     ready(&sockets.addresses());
 
-    let served = sockets.serve(runtime, alarm);
+    let served = sockets.serve(runtime, alarm, stirred);
     lock.shut_gate()?;
     drop(sockets);
     runtime.close();
@@ -74,7 +76,7 @@ fn tune_process() {
     #[cfg(target_env = "gnu")]
     // SAFETY: mallopt takes two integers, and no other thread exists yet.
     unsafe {
-        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1);
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 2);
         nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 128 << 10);
     }
     // Each client and each streaming agent needs descriptors, and 1024 is the usual soft limit.

@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 
 use base::{files, places, secret};
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::{PollFd, PollFlags, poll};
 use p9::Address;
 
-use super::{Error, clients};
+use super::{Error, clients, idle};
 use crate::session::Runtime;
 
 /// How long to leave a listener alone when there are no descriptors to accept with.
@@ -52,18 +52,30 @@ impl Sockets {
         std::iter::once(Address::Unix(self.path.clone())).chain(tcp).collect()
     }
 
-    /// Accepts clients until `alarm` can be read.
-    pub fn serve(&self, runtime: &'static Runtime, alarm: BorrowedFd<'_>) -> Result<(), Error> {
+    /// Accepts clients until `alarm` can be read. Once it has shrunk it has no timer.
+    pub fn serve(
+        &self,
+        runtime: &'static Runtime,
+        alarm: BorrowedFd<'_>,
+        stirred: BorrowedFd<'_>,
+    ) -> Result<(), Error> {
         let sources =
-            [alarm, self.unix.as_fd()].into_iter().chain(self.tcp.iter().map(AsFd::as_fd));
+            [alarm, stirred, self.unix.as_fd()].into_iter().chain(self.tcp.iter().map(AsFd::as_fd));
         let mut sources: Vec<PollFd<'_>> =
             sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+        let mut may_shrink = true;
         loop {
-            match poll(&mut sources, PollTimeout::NONE) {
+            match poll(&mut sources, may_shrink.then_some(idle::QUIET_MS)) {
+                Ok(0) => {
+                    idle::shrink();
+                    may_shrink = false;
+                    continue;
+                }
                 Ok(_) if sources[0].any() == Some(true) => return Ok(()),
                 Ok(_) | Err(Errno::EINTR) => {}
                 Err(errno) => return Err(io::Error::from(errno).into()),
             }
+            may_shrink |= sources[1].any() == Some(true) && idle::was_stirred();
             let unix = self.unix.accept().map(|(stream, _)| clients::serve_local(runtime, stream));
             let tcp = self.tcp.iter().map(|listener| {
                 listener.accept().map(|(stream, _)| clients::serve_tcp(runtime, stream))

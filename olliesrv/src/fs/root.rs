@@ -1,6 +1,5 @@
 //! The handlers of the root's files.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base::{Cancel, Monitor, fields};
@@ -152,8 +151,8 @@ pub fn new_session(view: &RootView, text: &str, request: &Request<'_>) -> Result
 }
 
 pub fn index(view: &RootView, _: &Request<'_>) -> Result<String> {
-    // Most agents share their settings, and resolving those reads files.
-    let mut choices: BTreeMap<Overrides, (String, String)> = BTreeMap::new();
+    // Neighbours mostly share their settings, and resolving those reads files.
+    let mut last: Option<(Overrides, (String, String))> = None;
     let choose = |overrides: &Overrides| {
         overrides
             .resolve()
@@ -169,7 +168,11 @@ pub fn index(view: &RootView, _: &Request<'_>) -> Result<String> {
         for agent in agents.iter().map(|view| &view.agent) {
             let (folder, overrides) =
                 agent.state(|state| (state.folder.path().to_owned(), state.settings.clone()));
-            let (backend, model) = choices.entry(overrides).or_insert_with_key(choose);
+            let choice = last
+                .take()
+                .filter(|(seen, _)| *seen == overrides)
+                .map_or_else(|| choose(&overrides), |(_, choice)| choice);
+            let (_, (backend, model)) = last.insert((overrides, choice));
             let activity = agent.activity().0.to_string();
             rows += &row(&[
                 &name,

@@ -129,25 +129,30 @@ impl Session {
 
     /// One agent that cannot be restored hides no other.
     pub(super) fn restore_agents(self: &Arc<Self>) -> Result<()> {
-        for path in store::entries(&self.folder)? {
-            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-            if name.ends_with(".new") {
-                // A draft that a crash left. It is only in the way.
-                let _ = fs::remove_file(&path);
-            }
-            let Some(id) = name.strip_suffix(".jsonl").and_then(|id| id.parse().ok()) else {
-                continue;
-            };
-            let mut agents = lock(&self.agents);
-            match Agent::restore(self.site(), id, |name| agents.usable(id, name)) {
-                Ok(agent) => agents.insert(id, agent.name(), agent),
-                Err(error) => self.runtime.report(&error),
-            }
-        }
+        store::for_each_entry(&self.folder, &|path| {
+            self.restore_agent(path).unwrap_or_else(|error| self.runtime.report(&error));
+        })?;
         let last_retired = lock(&self.record).last_retired;
         let half_retired = last_retired.and_then(|id| lock(&self.agents).get(id));
         let transient = self.agents().into_iter().filter(|agent| agent.origin.is_transient);
         half_retired.into_iter().chain(transient).for_each(|agent| self.dismiss(&agent));
+        Ok(())
+    }
+
+    fn restore_agent(self: &Arc<Self>, path: &Path) -> Result<()> {
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        if name.ends_with(".new") {
+            // A draft that a crash left. It is only in the way.
+            let _ = fs::remove_file(path);
+        }
+        let Some(id) = name.strip_suffix(".jsonl").and_then(|id| id.parse().ok()) else {
+            return Ok(());
+        };
+        let agent = Agent::restore(self.site(), id)?;
+        let mut agents = lock(&self.agents);
+        let name = agents.usable(id, agent.name());
+        agent.assume_name(&name);
+        agents.insert(id, name, agent);
         Ok(())
     }
 }

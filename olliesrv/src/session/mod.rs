@@ -19,7 +19,7 @@ use uuid::Uuid;
 pub use self::birth::Birth;
 use self::record::Record;
 use self::roster::Roster;
-pub use self::runtime::Runtime;
+pub use self::runtime::{Hooks, Runtime};
 pub use self::waits::Wait;
 use crate::agent::{Agent, Site, Totals};
 use crate::bypass;

@@ -31,16 +31,23 @@ pub struct Runtime {
     /// Where transient sessions keep their files, which no start-up reads.
     pub(super) scratch: PathBuf,
     pub(super) archive: Archive,
-    /// Serves the namespace to a tool that has dialled its session's socket.
-    pub(super) serve_tool: fn(Arc<Session>, UnixStream),
+    pub(super) hooks: Hooks,
     sessions: Mutex<Roster<Session>>,
     /// What could not be restored.
     problems: Mutex<Vec<String>>,
 }
 
+/// What the sessions need of the process that they are in.
+pub struct Hooks {
+    /// Serves the namespace to a tool that has dialled its session's socket.
+    pub serve_tool: fn(Arc<Session>, UnixStream),
+    /// Called when an agent has run out of work.
+    pub rested: fn(),
+}
+
 impl Runtime {
     /// Brings back what is stored in `data`. Nothing runs until [`Runtime::resume`].
-    pub fn restore(data: &Path, serve_tool: fn(Arc<Session>, UnixStream)) -> Result<&'static Self> {
+    pub fn restore(data: &Path, hooks: Hooks) -> Result<&'static Self> {
         let runtime: &'static Self = Box::leak(Box::new(Self {
             backends: Backends::new(),
             events: Events::default(),
@@ -51,15 +58,15 @@ impl Runtime {
             folder: data.join("sessions"),
             scratch: data.join("transient"),
             archive: Archive::new(data.join("archive")),
-            serve_tool,
+            hooks,
             sessions: Mutex::default(),
             problems: Mutex::default(),
         }));
         files::optional(fs::remove_dir_all(&runtime.scratch))
             .map_err(Error::at(&runtime.scratch))?;
-        for folder in store::entries(&runtime.folder)? {
-            runtime.restore_session(&folder).unwrap_or_else(|error| runtime.report(&error));
-        }
+        store::for_each_entry(&runtime.folder, &|folder| {
+            runtime.restore_session(folder).unwrap_or_else(|error| runtime.report(&error));
+        })?;
         Ok(runtime)
     }
 
@@ -74,7 +81,7 @@ impl Runtime {
                     .any(|path| path.extension() == Some("jsonl".as_ref())),
             )
         };
-        let mut record = match Record::load(folder) {
+        let record = match Record::load(folder) {
             Ok(Some(record)) => record,
             // The daemon died while it was making this one, so nobody was told of it.
             Ok(None) if !has_journal()? => {
@@ -87,10 +94,12 @@ impl Runtime {
             }
             Err(error) => return Err(error),
         };
-        record.name = lock(&self.sessions).usable(id, record.name);
         let session = Session::new(self, id, record)?;
         session.restore_agents()?;
-        lock(&self.sessions).insert(id, session.name(), session);
+        let mut sessions = lock(&self.sessions);
+        let name = sessions.usable(id, session.name());
+        lock(&session.record).name.clone_from(&name);
+        sessions.insert(id, name, session);
         Ok(())
     }
 

@@ -70,6 +70,10 @@ impl Surroundings for Session {
         self.runtime.events.publish(Some(self.id), event);
     }
 
+    fn rested(&self) {
+        (self.runtime.hooks.rested)();
+    }
+
     fn is_closing(&self) -> bool {
         self.runtime.life.is_cancelled()
     }
@@ -83,7 +87,7 @@ pub struct ToolListener {
 impl Listener for ToolListener {
     fn connection(&self, stream: UnixStream) {
         if let Some(session) = self.runtime.session(self.session) {
-            (self.runtime.serve_tool)(session, stream);
+            (self.runtime.hooks.serve_tool)(session, stream);
         }
     }
 

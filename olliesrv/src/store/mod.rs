@@ -5,6 +5,8 @@ mod journal;
 mod lock;
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::thread;
 
 use serde::Deserialize;
 
@@ -37,4 +39,22 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = base::files::optional(std::fs::read_dir(folder)).map_err(Error::at(folder))?;
     let paths = entries.into_iter().flatten().map(|entry| entry.map(|entry| entry.path()));
     paths.collect::<Result<_, _>>().map_err(Error::at(folder))
+}
+
+/// Visits the paths in a folder, on several threads if there are many. Restoring is mostly system
+/// calls, and on a cold disk mostly waiting.
+pub fn for_each_entry(folder: &Path, visit: &(dyn Fn(&Path) + Sync)) -> Result<()> {
+    const ENTRIES_TO_A_THREAD: usize = 100;
+    const MAX_HELPERS: usize = 3;
+    let paths = entries(folder)?;
+    let rest = Mutex::new(paths.iter());
+    let work = || std::iter::from_fn(|| base::lock(&rest).next()).for_each(|path| visit(path));
+    thread::scope(|threads| {
+        for _ in 0..(paths.len() / ENTRIES_TO_A_THREAD).min(MAX_HELPERS) {
+            // Without a helper it only takes longer.
+            let _ = thread::Builder::new().stack_size(base::STACK_SIZE).spawn_scoped(threads, work);
+        }
+        work();
+    });
+    Ok(())
 }

@@ -2,9 +2,9 @@
 
 use base::Cancel;
 
-use super::Client;
+use super::{Client, Response};
 use crate::codec::{self, IO_HEADER_SIZE, NO_FID, Rmessage, Tmessage};
-use crate::{Access, Error, Result};
+use crate::{Error, Result};
 
 /// Dropping it clunks it without waiting, which delivers what was written. [`File::close`] also
 /// tells how that went.
@@ -30,8 +30,7 @@ impl File {
         }
     }
 
-    pub(super) fn open(&mut self, access: Access) -> Result<()> {
-        let response = self.client.call(&Tmessage::Open { fid: self.fid, mode: access as u8 })?;
+    pub(super) fn opened(&mut self, response: &Response) -> Result<()> {
         let Rmessage::Open { qid, iounit } = response.message()? else {
             return Err(codec::Error::Unexpected.into());
         };

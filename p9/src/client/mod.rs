@@ -24,6 +24,8 @@ pub struct Client {
     next_fid: Arc<AtomicU32>,
     msize: u32,
     cancel: Cancel,
+    /// The server is ours, and starts requests in order, so one need not wait for the last.
+    is_ordered: bool,
 }
 
 /// Who a client says that it is.
@@ -51,19 +53,28 @@ impl Client {
             aname: token.as_deref().unwrap_or_default(),
             proof: None,
         };
-        Self::attach(stream, login, &Cancel::new())
+        Self::greet(stream, login, &Cancel::new(), true)
     }
 
     /// Greets any 9P2000 server. `cancel` covers the greeting only.
     pub fn attach(stream: impl Into<Stream>, login: Login<'_>, cancel: &Cancel) -> Result<Self> {
+        Self::greet(stream.into(), login, cancel, false)
+    }
+
+    fn greet(stream: Stream, login: Login<'_>, cancel: &Cancel, is_ordered: bool) -> Result<Self> {
         let Login { uname, aname, proof } = login;
         let mut client = Self {
-            link: Link::new(stream.into())?,
+            link: Link::new(stream)?,
             next_fid: Arc::new(AtomicU32::new(ROOT_FID + 1)),
             msize: MSIZE,
             cancel: cancel.clone(),
+            is_ordered,
         };
-        let greeting = client.call(&Tmessage::Version { msize: MSIZE, version: codec::VERSION })?;
+        let attach = |afid: u32| Tmessage::Attach { fid: ROOT_FID, afid, uname, aname };
+        let greeting = client.send(&Tmessage::Version { msize: MSIZE, version: codec::VERSION })?;
+        let attaching =
+            (is_ordered && proof.is_none()).then(|| client.send(&attach(NO_FID))).transpose()?;
+        let greeting = greeting.wait(cancel)?;
         client.msize = match greeting.message()? {
             Rmessage::Version { msize: msize @ 64..=MSIZE, version: codec::VERSION } => msize,
             _ => return Err(Error::refused("the server does not speak 9P2000")),
@@ -75,7 +86,7 @@ impl Client {
             auth.insert(File::new(&client, afid)).write(proof.as_bytes())?;
         }
         let afid = auth.as_ref().map_or(NO_FID, File::fid);
-        client.call(&Tmessage::Attach { fid: ROOT_FID, afid, uname, aname })?.message()?;
+        attaching.map_or_else(|| client.send(&attach(afid)), Ok)?.wait(cancel)?.message()?;
         Ok(client.with_cancel(&Cancel::new()))
     }
 
@@ -96,8 +107,11 @@ impl Client {
     }
 
     pub fn open(&self, path: &str, access: Access) -> Result<File> {
-        let mut file = self.walk(path)?;
-        file.open(access)?;
+        let (mut file, walking) = self.start_walk(path)?;
+        let open = Tmessage::Open { fid: file.fid(), mode: access as u8 };
+        let opening = self.is_ordered.then(|| self.send(&open)).transpose()?;
+        self.end_walk(walking)?;
+        file.opened(&opening.map_or_else(|| self.send(&open), Ok)?.wait(&self.cancel)?)?;
         Ok(file)
     }
 
@@ -165,21 +179,35 @@ impl Client {
     }
 
     fn walk(&self, path: &str) -> Result<File> {
+        let (file, walking) = self.start_walk(path)?;
+        self.end_walk(walking).map(|()| file)
+    }
+
+    /// Sends the walk's last step, and gives it with its number of names.
+    fn start_walk(&self, path: &str) -> Result<(File, (Pending, usize))> {
+        self.cancel.check()?;
         if path.len() > self.msize as usize / 4 {
             return Err(Error::NotFound);
         }
         let names: Vec<&str> = path.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
         let file = File::new(self, self.new_fid());
         let (mut fid, mut rest) = (ROOT_FID, names.as_slice());
-        while fid == ROOT_FID || !rest.is_empty() {
+        loop {
             let (step, later) = rest.split_at(rest.len().min(MAX_WALK));
             let walk = Tmessage::Walk { fid, newfid: file.fid(), names: step.to_vec() };
-            match self.call(&walk)?.message()? {
-                Rmessage::Walk { qids } if qids.len() == step.len() => {}
-                _ => return Err(Error::NotFound),
+            let walking = (self.send(&walk)?, step.len());
+            if later.is_empty() {
+                return Ok((file, walking));
             }
+            self.end_walk(walking)?;
             (fid, rest) = (file.fid(), later);
         }
-        Ok(file)
+    }
+
+    fn end_walk(&self, (pending, names): (Pending, usize)) -> Result<()> {
+        match pending.wait(&self.cancel)?.message()? {
+            Rmessage::Walk { qids } if qids.len() == names => Ok(()),
+            _ => Err(Error::NotFound),
+        }
     }
 }

@@ -52,7 +52,7 @@ fn history(turns: usize) -> [f64; 2] {
 fn agents(count: usize) -> [f64; 3] {
     let provider = wordy_provider();
     let world = World::serving(&provider);
-    populate(&world, count);
+    populate(&world, count, count);
     let agent = world.agent("");
     let turn = median((0..15).map(|_| time(|| agent.ask("more").unwrap())));
     [

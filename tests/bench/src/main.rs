@@ -18,7 +18,7 @@ fn main() {
         ("read", &speed::one_read),
         ("tokens", &tokens::delay),
         ("idle", &memory::idle_daemon),
-        ("agents", &memory::idle_agents),
+        ("agents", &|| [10, 1000].into_iter().for_each(memory::idle_agents)),
         ("streaming", &memory::streaming_agents),
         ("size", &memory::sizes),
         ("growth", &growth::tenfold),

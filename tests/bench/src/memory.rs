@@ -17,7 +17,7 @@ fn mebibytes(daemon: &Process, key: &str) -> f64 {
 /// The daemon, once its clients' threads have gone.
 fn settled(world: &World) -> Process {
     let daemon = world.daemon().unwrap();
-    thread::sleep(Duration::from_millis(300));
+    thread::sleep(Duration::from_millis(500));
     daemon
 }
 
@@ -34,6 +34,7 @@ pub fn idle_daemon() {
     let provider = Provider::script([Reply::text("Hello.")]);
     let world = World::serving(&provider);
     world.sh("o ask -n hi").ok();
+    figure("RSS just after it", mebibytes(&world.daemon().unwrap(), "VmRSS"), "MiB");
     let daemon = settled(&world);
     let switches =
         || daemon.status("voluntary_ctxt_switches") + daemon.status("nonvoluntary_ctxt_switches");
@@ -44,10 +45,13 @@ pub fn idle_daemon() {
     target("wake-ups in 5 s", (switches() - before) as f64, "", 0.0);
 }
 
-/// Makes agents that each have a session, and a history of ten messages and 20 KB.
-pub fn populate(world: &World, agents: usize) {
-    for _ in 0..agents {
-        let agent = world.agent("");
+/// Makes agents that each have a history of ten messages and 20 KB.
+pub fn populate(world: &World, agents: usize, sessions: usize) {
+    let mut session = String::new();
+    for number in 0..agents {
+        let is_first = number % (agents / sessions) == 0;
+        let agent = if is_first { world.agent("") } else { world.agent_in(&session, "") };
+        session.clone_from(&agent.session);
         (0..5).for_each(|_| drop(agent.ask(&"word ".repeat(400)).unwrap()));
     }
 }
@@ -58,12 +62,12 @@ pub fn wordy_provider() -> Provider {
     provider
 }
 
-pub fn idle_agents() {
-    heading("1,000 idle agents in 1,000 sessions, each with a 20 KB history");
+pub fn idle_agents(sessions: usize) {
+    heading(&format!("1,000 idle agents in {sessions} sessions, each with a 20 KB history"));
     let provider = wordy_provider();
     let world = World::serving(&provider);
     let empty = start_up(&world);
-    populate(&world, 1000);
+    populate(&world, 1000, sessions);
     target("RSS, having run them", mebibytes(&settled(&world), "VmRSS"), "MiB", 12.0);
     target("threads", settled(&world).threads() as f64, "", 1.0);
     let full = start_up(&world);
