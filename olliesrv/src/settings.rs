@@ -124,11 +124,11 @@ impl Settings {
 
     /// Refuses what could only fail at the next turn.
     pub fn check(&self, backends: &Backends) -> Result<()> {
-        let (backend, model) = (self.backend.as_deref(), self.model.as_deref());
+        let backend = self.backend.as_deref();
         if backend.is_some() {
             backends.named(backend)?;
         }
-        self.check_priced(|| backends.is_priced(backend, model))
+        self.check_priced(|| backends.is_priced(backend))
     }
 
     pub fn check_priced(&self, is_priced: impl FnOnce() -> bool) -> Result<()> {

@@ -167,7 +167,7 @@ fn cost_is_what_is_set_or_else_billed_or_else_listed() {
     let costs = |rig: Rig| {
         let model = rig.model().unwrap();
         (
-            rig.backends.is_priced(None, None),
+            rig.backends.is_priced(None),
             model.cost(&counted),
             model.cost(&Usage { cost: Some(9.0), ..counted }),
         )

@@ -8,7 +8,7 @@ pub struct Stats(Map<String, Value>);
 
 impl Stats {
     pub fn parse(text: &str) -> Self {
-        let typed = |value: &str| match serde_json::from_str(value) {
+        let typed = |value: &str| match serde_json::from_slice(value.as_bytes()) {
             Ok(typed @ (Value::Number(_) | Value::Bool(_))) => typed,
             _ if value.is_empty() => Value::Null,
             _ => value.into(),

@@ -260,7 +260,7 @@ fn find<'a>(toolbox: &'a Toolbox, name: &str) -> Result<&'a Tool, String> {
 }
 
 fn parse_arguments(json: &str, stop: &Stop) -> Result<Map<String, Value>, String> {
-    match serde_json::from_str(json) {
+    match serde_json::from_slice(json.as_bytes()) {
         Ok(Value::Object(arguments)) => Ok(arguments),
         _ if matches!(stop, Stop::Length) => {
             Err("not run: the arguments were cut off at the output limit. Do it in smaller calls."

@@ -148,7 +148,7 @@ impl Backends {
     }
 
     /// Prices belong to a backend, so the model makes no difference.
-    pub fn is_priced(&self, backend: Option<&str>, _model: Option<&str>) -> bool {
+    pub fn is_priced(&self, backend: Option<&str>) -> bool {
         self.load().and_then(|loaded| loaded.find(backend)).is_ok_and(|found| found.is_priced())
     }
 

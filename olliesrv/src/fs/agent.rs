@@ -157,13 +157,8 @@ pub fn process_wait(view: &ProcessView) -> Result<Reply> {
     }))
 }
 
-pub fn process_status(view: &ProcessView, request: &Request<'_>) -> Result<String> {
-    Ok(view
-        .parent
-        .session()
-        .host
-        .process_status(view.number, &request.waiting()?)
-        .map_err(Error::from)?)
+pub fn process_status(view: &ProcessView, _: &Request<'_>) -> Result<String> {
+    Ok(view.parent.session().host.process_status(view.number).map_err(Error::from)?)
 }
 
 pub fn process_control(view: &ProcessView, commands: &str, request: &Request<'_>) -> Result<Reply> {

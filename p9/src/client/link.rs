@@ -2,12 +2,11 @@
 //!
 //! Whichever caller is waiting reads the socket, and hands others' replies to them.
 
-use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use base::{Cancel, Monitor, lock};
+use base::{Cancel, Monitor, Table, lock};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -24,14 +23,14 @@ const MAX_UNWANTED: usize = 64;
 pub struct Link {
     stream: Stream,
     sending: Mutex<()>,
-    table: Monitor<Table>,
+    tags: Monitor<Tags>,
     /// Gets the reading caller out of `poll` when it is cancelled.
     wake: EventFd,
     watched: OnceLock<OwnedFd>,
 }
 
-struct Table {
-    slots: BTreeMap<u16, Slot>,
+struct Tags {
+    slots: Table<u16, Slot>,
     next_tag: u16,
     unwanted: usize,
     /// What has come of the next frame. Whoever takes this away is the reader.
@@ -72,7 +71,7 @@ impl Response {
 impl Pending {
     /// If this is cancelled just as the reply comes, the reply is lost.
     pub fn wait(mut self, cancel: &Cancel) -> Result<Response> {
-        let frame = self.link.wait(cancel, |table| table.take_answer(self.tag))?;
+        let frame = self.link.wait(cancel, |tags| tags.take_answer(self.tag))?;
         self.is_settled = true;
         Ok(Response(frame))
     }
@@ -80,11 +79,11 @@ impl Pending {
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        let must_flush = |table: &mut Table| {
-            table.take_answer(self.tag).is_none()
-                && table.slots.insert(self.tag, Slot::Flushed).is_some()
+        let must_flush = |tags: &mut Tags| {
+            tags.take_answer(self.tag).is_none()
+                && tags.slots.get_mut(&self.tag).map(|slot| *slot = Slot::Flushed).is_some()
         };
-        if !self.is_settled && self.link.table.with(must_flush) {
+        if !self.is_settled && self.link.tags.with(must_flush) {
             self.link.send_unwanted(&Tmessage::Flush { oldtag: self.tag }, Some(self.tag));
         }
     }
@@ -93,8 +92,8 @@ impl Drop for Pending {
 impl Link {
     pub fn new(stream: Stream) -> Result<Arc<Self>> {
         let flags = EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK;
-        let table = Table {
-            slots: BTreeMap::new(),
+        let tags = Tags {
+            slots: Table::default(),
             next_tag: 0,
             unwanted: 0,
             input: Some(Vec::new()),
@@ -103,7 +102,7 @@ impl Link {
         Ok(Arc::new(Self {
             stream,
             sending: Mutex::new(()),
-            table: Monitor::new(table),
+            tags: Monitor::new(tags),
             wake: EventFd::from_flags(flags).map_err(std::io::Error::from)?,
             watched: OnceLock::new(),
         }))
@@ -116,7 +115,7 @@ impl Link {
 
     /// Sends a request whose reply is of no interest, and so neither is a failure.
     pub fn send_unwanted(self: &Arc<Self>, message: &Tmessage<'_>, frees: Option<u16>) {
-        let has_room = |table: &mut Table| (table.unwanted < MAX_UNWANTED).then_some(());
+        let has_room = |tags: &mut Tags| (tags.unwanted < MAX_UNWANTED).then_some(());
         if self.wait(&Cancel::new(), has_room).is_ok() {
             let _ = self.transmit(message, Slot::Unwanted { frees });
         }
@@ -124,7 +123,7 @@ impl Link {
 
     pub fn hang_up(&self) {
         self.stream.shut_down();
-        self.table.update(|table| table.is_broken = true);
+        self.tags.update(|tags| tags.is_broken = true);
     }
 
     pub fn watch(&self, pipe: BorrowedFd<'_>) -> Result<()> {
@@ -137,11 +136,11 @@ impl Link {
 
     fn transmit(&self, message: &Tmessage<'_>, slot: Slot) -> Result<u16> {
         let is_version = matches!(message, Tmessage::Version { .. });
-        let (tag, frame) = self.table.with(|table| -> Result<(u16, Vec<u8>)> {
-            let tag = if is_version { NO_TAG } else { table.free_tag()? };
+        let (tag, frame) = self.tags.with(|tags| -> Result<(u16, Vec<u8>)> {
+            let tag = if is_version { NO_TAG } else { tags.free_tag()? };
             let frame = message.encode(tag)?;
-            table.unwanted += usize::from(matches!(slot, Slot::Unwanted { .. }));
-            table.slots.insert(tag, slot);
+            tags.unwanted += usize::from(matches!(slot, Slot::Unwanted { .. }));
+            tags.slots.insert(tag, slot);
             Ok((tag, frame))
         })?;
         let _turn = lock(&self.sending);
@@ -156,27 +155,27 @@ impl Link {
     fn wait<T>(
         self: &Arc<Self>,
         cancel: &Cancel,
-        mut ready: impl FnMut(&mut Table) -> Option<T>,
+        mut ready: impl FnMut(&mut Tags) -> Option<T>,
     ) -> Result<T> {
         enum Next<T> {
             Done(Result<T>),
             Read(Vec<u8>),
         }
         loop {
-            let next = self.table.wait(cancel, |table| match ready(table) {
+            let next = self.tags.wait(cancel, |tags| match ready(tags) {
                 Some(value) => Some(Next::Done(Ok(value))),
-                None if table.is_broken => Some(Next::Done(Err(Error::HungUp))),
-                None => table.input.take().map(Next::Read),
+                None if tags.is_broken => Some(Next::Done(Err(Error::HungUp))),
+                None => tags.input.take().map(Next::Read),
             })?;
             let mut input = match next {
                 Next::Done(result) => return result,
                 Next::Read(input) => input,
             };
             let received = self.receive(&mut input, cancel);
-            self.table.update(|table| {
-                table.distribute(&mut input);
-                table.input = Some(input);
-                table.is_broken |= matches!(received, Err(Error::HungUp));
+            self.tags.update(|tags| {
+                tags.distribute(&mut input);
+                tags.input = Some(input);
+                tags.is_broken |= matches!(received, Err(Error::HungUp));
             });
             received?;
         }
@@ -212,10 +211,10 @@ impl Link {
     }
 }
 
-impl Table {
+impl Tags {
     fn free_tag(&mut self) -> Result<u16> {
-        let mut tags = (self.next_tag..NO_TAG).chain(0..self.next_tag);
-        let tag = tags.find(|tag| !self.slots.contains_key(tag));
+        let mut all = (self.next_tag..NO_TAG).chain(0..self.next_tag);
+        let tag = all.find(|tag| self.slots.get(tag).is_none());
         let tag = tag.ok_or_else(|| Error::refused("too many requests in flight"))?;
         self.next_tag = tag + 1;
         Ok(tag)

@@ -1,10 +1,9 @@
 //! The fids of one connection, and the protocol's rules for what may be done with each.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 
-use base::{lock, places, time};
+use base::{Table, lock, places, time};
 
 use super::{Attach, Auth, Claim};
 use crate::codec::{self, IO_HEADER_SIZE, NO_FID, Qid, Rmessage, Stat, Tmessage};
@@ -22,7 +21,7 @@ static OWNER: LazyLock<String> = LazyLock::new(places::user_name);
 static TIME: LazyLock<u32> = LazyLock::new(|| time::now() as u32);
 
 pub struct Fids<'a> {
-    table: Mutex<BTreeMap<u32, Fid>>,
+    table: Mutex<Table<u32, Fid>>,
     auth: Auth,
     attach: Attach<'a>,
     has_attached: AtomicBool,
@@ -241,7 +240,7 @@ impl<'a> Fids<'a> {
 
     fn add(&self, fid: u32, value: Fid) -> Result<()> {
         let mut table = lock(&self.table);
-        if fid == NO_FID || table.contains_key(&fid) {
+        if fid == NO_FID || table.get(&fid).is_some() {
             return Err(Error::refused("fid already in use"));
         }
         if table.len() >= MAX_FIDS {

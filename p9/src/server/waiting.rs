@@ -1,8 +1,6 @@
 //! The requests of one connection that are waiting, and the flushes that wait on those.
 
-use std::collections::BTreeMap;
-
-use base::Cancel;
+use base::{Cancel, Table};
 
 use crate::{Error, Result};
 
@@ -10,7 +8,7 @@ pub const MAX_WAITING: usize = 1024;
 
 #[derive(Default)]
 pub struct Waiting {
-    requests: BTreeMap<u16, Waiter>,
+    requests: Table<u16, Waiter>,
     /// Counts Tversions, after which a tag may mean a new request.
     era: u64,
 }
@@ -48,7 +46,7 @@ impl Waiting {
     }
 
     pub fn holds(&self, tag: u16) -> bool {
-        self.requests.contains_key(&tag)
+        self.requests.get(&tag).is_some()
     }
 
     /// Says whether `oldtag` is unanswered, in which case whoever answers it also answers `tag`.
@@ -72,6 +70,6 @@ impl Waiting {
 
     pub fn abandon_all(&mut self) {
         self.era += 1;
-        std::mem::take(&mut self.requests).into_values().for_each(|waiter| waiter.cancel.cancel());
+        std::mem::take(&mut self.requests).values().for_each(|waiter| waiter.cancel.cancel());
     }
 }

@@ -93,7 +93,7 @@ impl Host {
     }
 
     /// `key=value` lines: `state`, `exit`, `runtime` in seconds, `tool` and `cmd`.
-    pub fn process_status(&self, number: u32, _: &Cancel) -> Result<String> {
+    pub fn process_status(&self, number: u32) -> Result<String> {
         self.0.state.with(|state| {
             let Process { tool, command, started, end, .. } = state.read(number)?;
             let mut lines = match end {

@@ -74,7 +74,7 @@ impl Question {
             if self.remote.is_empty() { labels::folder(&self.cwd) } else { self.cwd.clone() };
         let mut lines = vec![heading, detail("in", Style::Plain, &folder)];
         lines.extend((!self.remote.is_empty()).then(|| detail("on", Style::Plain, &self.remote)));
-        match serde_json::from_str(&self.arguments) {
+        match serde_json::from_slice(self.arguments.as_bytes()) {
             Ok(Value::Object(arguments)) => lines.extend(arguments.iter().map(|(key, value)| {
                 let shown = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
                 detail(key, Style::Bold, &base::text::one_line(&shown))

@@ -28,7 +28,7 @@ pub struct Output {
 
 impl Call {
     pub fn new(tool: &str, arguments: &str) -> Self {
-        let subject = match serde_json::from_str(arguments) {
+        let subject = match serde_json::from_slice(arguments.as_bytes()) {
             Ok(Value::Object(arguments)) => subject(&arguments),
             _ => abridge(arguments),
         };

@@ -43,7 +43,7 @@ pub fn list(daemon: &Daemon, path: &str) -> Result<(), Error> {
 }
 
 pub fn generate(arguments: &Generate) -> Result<(), Error> {
-    let value = |key, value: &str| match serde_json::from_str(value) {
+    let value = |key, value: &str| match serde_json::from_slice(value.as_bytes()) {
         Ok(typed) if !matches!(key, "backend" | "model" | "system") => typed,
         _ => Value::from(value),
     };

@@ -1,10 +1,10 @@
-//! The part of ring that a client needs. rustls's own choice would also link ChaCha20, which no
-//! server depends on, and the code that signs with a private key.
+//! The part of ring that a client needs. rustls's own choice would also link the code that signs
+//! with a private key.
 
 use std::sync::Arc;
 
 use rustls::SignatureScheme as Scheme;
-use rustls::crypto::ring::{DEFAULT_KX_GROUPS, cipher_suite};
+use rustls::crypto::ring::{ALL_CIPHER_SUITES, DEFAULT_KX_GROUPS};
 use rustls::crypto::{
     CryptoProvider, GetRandomFailed, KeyProvider, SecureRandom, WebPkiSupportedAlgorithms,
 };
@@ -14,14 +14,7 @@ use webpki::ring::*;
 
 pub fn provider() -> CryptoProvider {
     CryptoProvider {
-        cipher_suites: vec![
-            cipher_suite::TLS13_AES_256_GCM_SHA384,
-            cipher_suite::TLS13_AES_128_GCM_SHA256,
-            cipher_suite::TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,
-            cipher_suite::TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,
-            cipher_suite::TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,
-            cipher_suite::TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,
-        ],
+        cipher_suites: ALL_CIPHER_SUITES.to_vec(),
         kx_groups: DEFAULT_KX_GROUPS.to_vec(),
         signature_verification_algorithms: SIGNATURES,
         secure_random: &System,

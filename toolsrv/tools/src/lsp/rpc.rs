@@ -252,7 +252,7 @@ fn receive(output: &mut impl BufRead) -> Option<Value> {
             (None, Some(length)) if header.trim().is_empty() => {
                 let mut body = Vec::new();
                 output.take(length).read_to_end(&mut body).ok()?;
-                return serde_json::from_str(&String::from_utf8_lossy(&body))
+                return serde_json::from_slice(String::from_utf8_lossy(&body).as_bytes())
                     .ok()
                     .filter(Value::is_object);
             }

@@ -259,6 +259,6 @@ fn introduction(server: &Server, root: &Path) -> Value {
         "rootUri": uri(root),
         "workspaceFolders": [{"uri": uri(root), "name": root.file_name().unwrap_or_default().to_string_lossy()}],
         "initializationOptions": if server.options.is_null() { json!({}) } else { server.options.clone() },
-        "capabilities": serde_json::from_str::<Value>(capabilities).unwrap_or_default(),
+        "capabilities": serde_json::from_slice::<Value>(capabilities.as_bytes()).unwrap_or_default(),
     })
 }

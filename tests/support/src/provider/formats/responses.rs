@@ -11,7 +11,8 @@ fn read(request: &mut Request) -> Result<(), String> {
     let body = request.body.clone();
     request.model = string(&body["model"]);
     request.system = string(&body["instructions"]);
-    request.tools = items(&body["tools"]).iter().map(|tool| string(&tool["name"])).collect();
+    let functions = items(&body["tools"]).iter().filter(|tool| tool["type"] == "function");
+    request.tools = functions.map(|tool| string(&tool["name"])).collect();
     let input = items(&body["input"]);
     for (index, item) in input.iter().enumerate() {
         let id = string(&item["call_id"]);
