@@ -13,7 +13,7 @@ use crate::backend::Usage;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Totals {
     pub turns: u64,
@@ -119,6 +119,10 @@ impl Meter {
 }
 
 impl Totals {
+    pub fn is_zero(&self) -> bool {
+        *self == Self::default()
+    }
+
     /// As the lines of a `stats` file.
     pub fn lines(&self) -> String {
         let Self { turns, steps, is_estimated, .. } = self;

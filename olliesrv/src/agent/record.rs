@@ -74,6 +74,7 @@ pub struct ToolChanges {
 pub struct Stats {
     pub own: Totals,
     /// What the agents that it made have used on its behalf.
+    #[serde(default, skip_serializing_if = "Totals::is_zero")]
     pub below: Totals,
     pub context_tokens: u64,
     pub context_limit: Option<u64>,

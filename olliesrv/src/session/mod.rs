@@ -127,11 +127,9 @@ impl Session {
         let mut trusted = BTreeMap::new();
         for agent in self.agents().iter().filter(|agent| agent.origin.maker.is_none()) {
             let folder = agent.state(|state| state.folder.clone());
-            trusted.extend(
-                self.host
-                    .project_policy(&folder, cancel)?
-                    .map(|policy| (folder.path().to_owned(), policy)),
-            );
+            if let Some(policy) = self.host.project_policy(&folder, cancel)? {
+                trusted.insert(folder.path().to_owned(), policy);
+            }
         }
         let show = |(folder, policy): (&String, &String)| {
             format!("trusted in {folder}:\n{}\n", text::visible(policy.trim_end()))

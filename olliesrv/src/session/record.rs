@@ -28,6 +28,7 @@ pub struct Record {
     /// For each folder, the exact text of the project policy that the owner trusts.
     pub trusted: BTreeMap<String, String>,
     /// The totals of agents that have been removed.
+    #[serde(default, skip_serializing_if = "Totals::is_zero")]
     pub retired: Totals,
     /// The last of those. A crash may have left its files here, and it must not count twice.
     pub last_retired: Option<Uuid>,

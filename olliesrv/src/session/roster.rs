@@ -1,9 +1,8 @@
 //! Siblings with fixed ids and changeable names.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use base::text;
+use base::{Table, text};
 use uuid::Uuid;
 
 use crate::error::{Error, Result};
@@ -11,13 +10,13 @@ use crate::error::{Error, Result};
 const MAX_NAME: usize = 64;
 
 pub struct Roster<T> {
-    by_name: BTreeMap<String, Arc<T>>,
-    names: BTreeMap<Uuid, String>,
+    by_name: Table<String, Arc<T>>,
+    names: Table<Uuid, String>,
 }
 
 impl<T> Default for Roster<T> {
     fn default() -> Self {
-        Self { by_name: BTreeMap::new(), names: BTreeMap::new() }
+        Self { by_name: Table::default(), names: Table::default() }
     }
 }
 

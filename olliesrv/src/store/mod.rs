@@ -24,6 +24,10 @@ pub fn check_version(path: &Path, json: &[u8]) -> Result<()> {
     struct Versioned {
         version: u64,
     }
+    // What we write ourselves need not be parsed, and start-up does this for every file.
+    if matches!(json.strip_prefix(b"{\"version\":1"), Some([b',' | b'}', ..])) {
+        return Ok(());
+    }
     match serde_json::from_slice(json).map_err(damaged(path, 0))? {
         Versioned { version: ..=VERSION } => Ok(()),
         Versioned { version } => Err(Error::NewerFormat { path: path.to_owned(), version }),

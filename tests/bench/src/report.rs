@@ -1,5 +1,6 @@
 //! Timing, and the lines that the benchmark prints.
 
+use std::io::{self, Seek};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -16,8 +17,14 @@ pub fn time<T>(work: impl FnOnce() -> T) -> f64 {
 
 /// From spawn to exit, of a command that must succeed.
 pub fn time_command(command: &mut Command) -> f64 {
-    command.stdout(Stdio::null()).stderr(Stdio::null());
-    time(|| assert!(command.status().unwrap().success(), "{command:?} failed"))
+    let mut complaints = tempfile::tempfile().unwrap();
+    command.stdout(Stdio::null()).stderr(complaints.try_clone().unwrap());
+    time(|| {
+        if !command.status().unwrap().success() {
+            complaints.rewind().unwrap();
+            panic!("{command:?} failed: {}", io::read_to_string(complaints).unwrap());
+        }
+    })
 }
 
 pub fn percentile(mut samples: Vec<f64>, percent: usize) -> f64 {

@@ -14,6 +14,9 @@ fn read(request: &mut Request) -> Result<(), String> {
     let functions = items(&body["tools"]).iter().filter(|tool| tool["type"] == "function");
     request.tools = functions.map(|tool| string(&tool["name"])).collect();
     let input = items(&body["input"]);
+    // OpenAI refuses only an id that came with reasoning. Which did is not kept here, so ollie is
+    // held to more than that, and a peer in the benchmark to less.
+    let is_peer = request.header("originator").is_some();
     for (index, item) in input.iter().enumerate() {
         let id = string(&item["call_id"]);
         match item["type"].as_str() {
@@ -33,7 +36,7 @@ fn read(request: &mut Request) -> Result<(), String> {
             Some("function_call") => {
                 let has_reasoned = input[..index].iter().any(|item| item["type"] == "reasoning");
                 require(
-                    item["id"].is_null() || has_reasoned,
+                    item["id"].is_null() || has_reasoned || is_peer,
                     "Item was provided without its required 'reasoning' item.",
                 )?;
                 let arguments = string(&item["arguments"]).parse().unwrap_or_default();
@@ -118,10 +121,11 @@ fn write(request: &Request, event: Event<'_>) -> Vec<u8> {
         Event::End { is_cut_off, usage, .. } => {
             let status = if is_cut_off { "incomplete" } else { "completed" };
             let response = json!({
+                "id": format!("resp_{}", request.number),
                 "status": status,
                 "output": [],
                 "incomplete_details": is_cut_off.then(|| json!({"reason": "max_output_tokens"})),
-                "usage": usage.map(|(input, output)| json!({"input_tokens": input, "output_tokens": output})),
+                "usage": usage.map(|(input, output)| json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output})),
             });
             vec![json!({"type": format!("response.{status}"), "response": response})]
         }
