@@ -7,7 +7,7 @@ use base::text;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::backend::{Backends, Generation};
+use crate::backend::{self, Backends, Generation};
 use crate::error::{Error, Result};
 use crate::profile::Profile;
 
@@ -91,7 +91,11 @@ impl Settings {
                     if share > 1.0 || typed.ends_with('%') { share / 100.0 } else { share };
             }
             _ => {
-                self.generation.set(key, value)?;
+                // Whether this is a mistake in a file is for the caller to say.
+                let cause = |error: backend::Error| {
+                    Error::invalid(error.message.trim_start_matches("configuration: "))
+                };
+                self.generation.set(key, value).map_err(cause)?;
                 self.shown.insert(key.to_owned(), typed);
             }
         }
