@@ -58,7 +58,7 @@ fn work_in_tmp_or_the_root_folder_hides_ollies_own_files() {
         shell.cannot(&format!("cat {}/backends.conf || cat {others}", word(rig.config())));
         shell.cannot(&format!("rm {} || touch {}/x", word(rig.socket()), word(rig.data())));
         shell.cannot("echo 1 >/proc/self/oom_score_adj");
-        shell.cannot("test -x $(command -v ollie-tool) && touch $(command -v ollie-tool).planted");
+        shell.cannot(r#"tool=$(command -v ollie-tool) && touch "$tool.planted""#);
     }
 }
 
