@@ -20,6 +20,12 @@ pub fn private() -> OpenOptions {
 /// Replaces a private file, all or nothing, and returns once that is on disk. Writers of one path
 /// must take turns.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    put(path, content)?;
+    path.parent().map_or(Ok(()), sync)
+}
+
+/// Like [`replace`], but a power cut may undo it until its folder is synced.
+pub fn put(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_added_extension("new");
     let write = || -> io::Result<()> {
         let mut file = private().write(true).create(true).truncate(true).open(&draft)?;
@@ -27,8 +33,7 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
         file.sync_data()?;
         fs::rename(&draft, path)
     };
-    write().inspect_err(|_| drop(fs::remove_file(&draft)))?;
-    path.parent().map_or(Ok(()), sync)
+    write().inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 /// Puts a file, or the entries of a folder, on disk.

@@ -24,6 +24,7 @@ pub use self::waits::Wait;
 use crate::agent::{Agent, Site, Totals};
 use crate::bypass;
 use crate::error::{Error, Result};
+use crate::store;
 
 /// Variables are passed to every tool, and the kernel limits what a program can be started with.
 const MAX_ENVIRONMENT: usize = 128 << 10;
@@ -152,6 +153,7 @@ impl Session {
     }
 
     pub fn save(&self) -> Result<()> {
+        store::sync_names(&self.folder).map_err(Error::at(&self.folder))?;
         self.agents().iter().try_for_each(|agent| match agent.sync() {
             Err(Error::Gone) => Ok(()),
             synced => synced,
@@ -171,7 +173,7 @@ impl Session {
         let mut changed = record.clone();
         change(&mut changed)?;
         if !changed.is_transient {
-            changed.save(&self.folder)?;
+            changed.save(&self.folder, files::replace)?;
         }
         *record = changed;
         Ok(())

@@ -1,6 +1,7 @@
 //! What a session stores beside its agents: `session.json`.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use base::files;
@@ -45,11 +46,12 @@ impl Record {
         serde_json::from_slice(&json).map_err(store::damaged(&path, 0))
     }
 
-    pub fn save(&self, folder: &Path) -> Result<()> {
+    /// `write` is [`files::replace`] or [`files::put`].
+    pub fn save(&self, folder: &Path, write: fn(&Path, &[u8]) -> io::Result<()>) -> Result<()> {
         let path = path_in(folder);
         let mut json = serde_json::to_vec(self).map_err(store::damaged(&path, 0))?;
         json.push(b'\n');
-        files::replace(&path, &json).map_err(Error::at(&path))
+        write(&path, &json).map_err(Error::at(&path))
     }
 }
 

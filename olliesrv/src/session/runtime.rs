@@ -152,9 +152,8 @@ impl Runtime {
             let mut sessions = lock(&self.sessions);
             sessions.check(&name)?;
             files::make_private_folder(&session.folder).map_err(Error::at(&session.folder))?;
-            session.change(|_| ())?;
             if !is_transient {
-                files::sync(&self.folder).map_err(Error::at(&self.folder))?;
+                lock(&session.record).save(&session.folder, files::put)?;
             }
             self.events.publish(Some(id), format_args!("session.{id}.new {name}"));
             sessions.insert(id, name.clone(), Arc::clone(&session));

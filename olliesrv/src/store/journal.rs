@@ -11,7 +11,7 @@ use base::files;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{VERSION, check_version, damaged};
+use super::{VERSION, check_version, damaged, sync_names};
 use crate::error::{Error, Result};
 
 const BLOCK: usize = 2048;
@@ -24,6 +24,7 @@ pub struct Journal {
     has_debris: bool,
     /// What is not to outlive the daemon is never synced.
     is_durable: bool,
+    is_name_synced: bool,
 }
 
 /// The journal as it was at one moment. It stays readable whatever is appended or moved.
@@ -54,16 +55,12 @@ impl Journal {
             }
             lines.extend(encode(std::slice::from_ref(record))?);
             file.write_all(&lines)?;
-            if is_durable {
-                file.sync_data()?;
-            }
             fs::rename(&draft, &path)?;
-            path.parent().filter(|_| is_durable).map_or(Ok(()), files::sync)?;
             file.stream_position()
         };
         let length =
             write().inspect_err(|_| drop(fs::remove_file(&draft))).map_err(Error::at(&path))?;
-        Ok(Self { path, length, has_debris: false, is_durable })
+        Ok(Self { path, length, has_debris: false, is_durable, is_name_synced: false })
     }
 
     /// Reads the first line and the last, and changes nothing. A torn last line is left out.
@@ -81,7 +78,16 @@ impl Journal {
         reader.buffer.truncate(end);
         let length = reader.start + end as u64;
         drop(at);
-        Ok((Self { path, length, has_debris: length < size, is_durable: true }, reader))
+        Ok((
+            Self {
+                path,
+                length,
+                has_debris: length < size,
+                is_durable: true,
+                is_name_synced: false,
+            },
+            reader,
+        ))
     }
 
     pub fn path(&self) -> &Path {
@@ -119,6 +125,13 @@ impl Journal {
         serde_json::from_slice(&line).map_err(damaged(&self.path, offset))
     }
 
+    fn sync_file(&mut self, file: &File) -> io::Result<()> {
+        file.sync_data()?;
+        self.path.parent().filter(|_| !self.is_name_synced).map_or(Ok(()), sync_names)?;
+        self.is_name_synced = true;
+        Ok(())
+    }
+
     fn write(&mut self, lines: io::Result<Vec<u8>>, must_sync: bool) -> Result<u64> {
         let offset = self.length;
         let write = || -> io::Result<()> {
@@ -129,7 +142,8 @@ impl Journal {
                 return Err(io::Error::other("changed by something else; restart the daemon"));
             }
             let written = file.write_all_at(&lines, offset);
-            let written = written.and_then(|()| if must_sync { file.sync_data() } else { Ok(()) });
+            let written =
+                written.and_then(|()| if must_sync { self.sync_file(&file) } else { Ok(()) });
             // What was refused must not come back after a restart.
             self.has_debris = written.is_err() && file.set_len(offset).is_err();
             written.map(|()| self.length += lines.len() as u64)

@@ -38,6 +38,12 @@ pub fn damaged(path: &Path, offset: u64) -> impl Fn(serde_json::Error) -> Error 
     move |cause| Error::Damaged { path: path.to_owned(), offset, cause: cause.to_string() }
 }
 
+/// Puts a session's folder, and the names in it, on disk. That waits for the first prompt, whose
+/// own sync does most of the work; done at each step it would double the time of a short turn.
+pub fn sync_names(session_folder: &Path) -> std::io::Result<()> {
+    session_folder.ancestors().take(2).try_for_each(base::files::sync)
+}
+
 /// The paths in a folder. One that does not exist has none.
 pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = base::files::optional(std::fs::read_dir(folder)).map_err(Error::at(folder))?;

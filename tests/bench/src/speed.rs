@@ -14,19 +14,20 @@ const ROUNDS: usize = 20;
 pub fn shell_round(peers: &[Runtime]) {
     heading("One shell round");
     let (world, mut spawns, mut gaps) = (World::new(), Vec::new(), Vec::new());
-    // In turns, so that both meet the same moods of the machine.
+    let mut peers_gaps = vec![Vec::new(); peers.len()];
+    // In turns, so that all meet the same moods of the machine.
     for _ in 0..15 {
         spawns.extend(
             (0..ROUNDS).map(|_| time_command(world.command("/bin/bash").args(["-c", "true"]))),
         );
         gaps.extend(rounds(&Runtime::Ollie));
+        peers.iter().zip(&mut peers_gaps).for_each(|(peer, gaps)| gaps.extend(rounds(peer)));
     }
     let (floor, ollie) = (median(spawns), median(gaps));
     figure("ollie", ollie, "ms");
     figure("bash -c true", floor, "ms");
     target("ollie / bash", ollie / floor, "", 2.5);
-    for peer in peers {
-        let theirs = median((0..5).flat_map(|_| rounds(peer)));
+    for (peer, theirs) in peers.iter().zip(peers_gaps.into_iter().map(median)) {
         figure(peer.name(), theirs, "ms");
         let most = if matches!(peer, Runtime::Codex(_)) { 0.05 } else { 0.5 };
         target(&format!("ollie / {}", peer.name()), ollie / theirs, "", most);
@@ -61,16 +62,19 @@ pub fn one_answer(peers: &[Runtime]) {
     provider.forget_requests();
     let world = World::new();
     let mut ask = Runtime::Ollie.prepare(&world, &provider);
-    let cold = median((0..40).map(|_| {
+    let mut commands: Vec<_> =
+        peers.iter().map(|peer| (peer.prepare(&world, &provider), Vec::new())).collect();
+    let (mut cold, mut warm) = (Vec::new(), Vec::new());
+    for _ in 0..30 {
         world.stop();
-        time_command(&mut ask)
-    }));
-    let warm = median((0..100).map(|_| time_command(&mut ask)));
+        cold.push(time_command(&mut ask));
+        warm.extend([(); 3].map(|()| time_command(&mut ask)));
+        commands.iter_mut().for_each(|(command, times)| times.push(time_command(command)));
+    }
+    let (cold, warm) = (median(cold), median(warm));
     figure("o ask, daemon running", warm, "ms");
     figure("o ask, daemon not running", cold, "ms");
-    for peer in peers {
-        let mut command = peer.prepare(&world, &provider);
-        let theirs = median((0..30).map(|_| time_command(&mut command)));
+    for (peer, theirs) in peers.iter().zip(commands.into_iter().map(|(_, times)| median(times))) {
         figure(peer.name(), theirs, "ms");
         match peer {
             Runtime::Codex(_) => target("not running / Codex", cold / theirs, "", 0.1),
