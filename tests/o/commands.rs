@@ -147,3 +147,12 @@ fn a_chat_without_a_terminal_is_refused_before_anything_starts() {
     );
     assert!(world.daemon().is_none());
 }
+
+#[test]
+fn doctor_finds_memo_where_its_installer_puts_it() {
+    let world = World::new();
+    world.write_executable(world.home().join(".optmem/memo"), "#!/bin/sh\n");
+    let report = world.sh("o doctor").stdout;
+    let found = report.lines().find(|line| line.contains("optional programs"));
+    assert!(found.is_some_and(|line| line.contains("memo")), "{report}");
+}

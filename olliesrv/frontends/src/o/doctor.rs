@@ -79,7 +79,7 @@ fn programs() -> Vec<Finding> {
         .map(|(name, purpose)| (name.to_owned(), purpose.to_owned()))
         .into_iter()
         .chain(language_servers())
-        .partition(|(name, _)| places::on_path(name).is_some());
+        .partition(|(name, _)| is_installed(name));
     if !found.is_empty() {
         let names: Vec<_> = found.iter().map(|(name, _)| name.as_str()).collect();
         findings.push(Finding::new("ok", "optional programs", &names.join(", ")));
@@ -89,6 +89,12 @@ fn programs() -> Vec<Finding> {
     };
     findings.extend(missing.into_iter().map(note));
     findings
+}
+
+/// OptMem's installer does not put `memo` on PATH, so its tools also look where it does put it.
+fn is_installed(name: &str) -> bool {
+    places::on_path(name).is_some()
+        || name == "memo" && places::is_executable(&places::home().join(".optmem/memo"))
 }
 
 fn language_servers() -> Vec<(String, String)> {
