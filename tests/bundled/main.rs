@@ -11,6 +11,7 @@ mod search;
 mod shell;
 
 use serde_json::{Value, json};
+use support::assert_has;
 use support::provider::{Provider, Reply};
 use support::{Agent, Output, World};
 
@@ -34,11 +35,6 @@ fn refusal(world: &World, tool: &str, arguments: Value) -> String {
     let output = run(world, tool, arguments);
     assert_eq!((output.code, &*output.stdout), (Some(1), ""), "{output:?}");
     output.stderr
-}
-
-#[track_caller]
-fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no {part:?} in:\n{text}");
 }
 
 fn bytes(world: &World, path: &str) -> Vec<u8> {

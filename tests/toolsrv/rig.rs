@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+pub use support::assert_has;
 use support::provider::{Provider, Reply, Request};
 use support::{Agent, Process, World, eventually};
 
@@ -155,9 +156,4 @@ pub fn entries(folder: &Path) -> Vec<PathBuf> {
 /// What `/proc` has on a process, such as its `environ`.
 pub fn proc_file(process: &Process, name: &str) -> String {
     String::from_utf8_lossy(&fs::read(format!("/proc/{}/{name}", process.id)).unwrap()).into_owned()
-}
-
-#[track_caller]
-pub fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no {part:?} in:\n{text}");
 }

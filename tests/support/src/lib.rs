@@ -11,3 +11,8 @@ pub use agent::{Agent, Follower};
 pub use system::{Process, eventually, is_root, optional, programs, require};
 pub use wire::Wire;
 pub use world::{Output, World};
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
